@@ -32,7 +32,8 @@ def execute(machine: Subleq, state: Tokens, read_byte: Callable[[], int | None])
     """
     while True:
         if not machine.halted(state):
-            step = Step(state, machine.step(state), False, b"", _saturates(state))
+            saturated = machine.saturates and _overflows(state)
+            step = Step(state, machine.step(state), False, b"", saturated)
         elif _is_trap(machine, state):
             step = _take_trap(state, read_byte)
         else:
@@ -66,7 +67,7 @@ def _operands(state: Tokens) -> tuple[int, int]:
     return state.item(pc + 1), state.item(pc + 2)
 
 
-def _saturates(state: Tokens) -> bool:
+def _overflows(state: Tokens) -> bool:
     a, b = _operands(state)
     difference: int = to_word(state.item(b + 1)) - to_word(state.item(a + 1))
     return not WORD_MIN <= difference <= WORD_MAX

@@ -2,24 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Guard, Tokens
+from loopwire.machines.subleq.mutation import mutate_states
 from loopwire.machines.subleq.sampler import sample_states
+from loopwire.machines.subleq.sweeps import address_sweep, operand_sweep
 from loopwire.machines.subleq.word import VOCABULARY, WORD_MAX, WORD_MIN, to_token, to_word
+from loopwire.machines.sweep import Sweep
 
 MIN_CELLS = 3
 MAX_CELLS = WORD_MAX
 """Falling off the last instruction leaves `pc == cells`, which must still be a word."""
 
 _WORDS = to_word(np.arange(VOCABULARY))
-_DIFFERENCE = np.clip(_WORDS[:, None] - _WORDS, WORD_MIN, WORD_MAX)
-# Both are indexed by the tokens of mem[b] and mem[a]. One look-up is cheaper than the chain of
-# array operations that it replaces, which matters when a program runs one state at a time.
-_RESULT_TOKEN = to_token(_DIFFERENCE)
-_BRANCHES = _DIFFERENCE <= 0
+_DIFFERENCES = _WORDS[:, None] - _WORDS
+
+
+def _outcomes(results: Tokens) -> tuple[Tokens, Tokens]:
+    """The result's token and whether it branches, indexed by the tokens of mem[b] and mem[a].
+
+    One look-up is cheaper than the chain of array operations that it replaces, which matters when
+    a program runs one state at a time.
+    """
+    return to_token(results), (results <= 0).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,9 @@ class Subleq:
     """`cells` signed bytes and a program counter, with saturating subtraction."""
 
     cells: int = 32
+
+    saturates: ClassVar[bool] = True
+    _OUTCOMES: ClassVar = _outcomes(_DIFFERENCES.clip(WORD_MIN, WORD_MAX))
 
     def __post_init__(self) -> None:
         if not isinstance(self.cells, int) or not MIN_CELLS <= self.cells <= MAX_CELLS:
@@ -67,13 +79,21 @@ class Subleq:
         source = memory + tokens[instruction]
         target = memory + tokens[instruction + 1]
         operands = tokens[target], tokens[source]
-        tokens[start] = np.where(_BRANCHES[operands], tokens[instruction + 2], pc + 3)
-        tokens[target] = _RESULT_TOKEN[operands]
+        results, branches = self._OUTCOMES
+        tokens[start] = np.where(branches[operands], tokens[instruction + 2], pc + 3)
+        tokens[target] = results[operands]
         return successors
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         """A batch of running states that covers the whole machine."""
         return sample_states(rng, count, self.cells)
+
+    def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
+        """A running state near each of these."""
+        return mutate_states(rng, states)
+
+    def sweeps(self) -> tuple[Sweep, ...]:
+        return operand_sweep(self.cells), address_sweep(self.cells)
 
     def encode(self, memory: Sequence[int], pc: int) -> Tokens:
         """The state with this memory and program counter. Cells not given are 0."""
@@ -99,6 +119,18 @@ class Subleq:
         """Whether a guard stops this state. An I/O trap is such a stop."""
         pc = state.item(0)
         return pc >= self.cells - 2 or max(state.item(pc + 1), state.item(pc + 2)) >= self.cells
+
+
+@dataclass(frozen=True)
+class WrappingSubleq(Subleq):
+    """The classic machine, whose subtraction wraps around."""
+
+    saturates: ClassVar[bool] = False
+    _OUTCOMES: ClassVar = _outcomes(to_word(to_token(_DIFFERENCES)))
+
+    @property
+    def name(self) -> str:
+        return "subleq-wrap"
 
 
 def position_name(position: int) -> str:
