@@ -1,9 +1,15 @@
 """Machines whose transcript is a queue: a pass reads its old end and appends at its new end."""
 
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from itertools import islice
+from typing import NamedTuple, Protocol, runtime_checkable
 
-from loopwire.machines.machine import Machine
+import numpy as np
+from numpy.typing import NDArray
+
+from loopwire.machines.machine import Machine, Tokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +40,38 @@ class LagMachine(Machine, Protocol):
     @property
     def emissions(self) -> tuple[Emission, ...]:
         """How answers become tokens, as data for the hardware loop. The first match holds."""
+
+
+class RuleTables(NamedTuple):
+    """A rule as look-ups: the window `a, b, c` gives `answers[left[a] | middle[b] | right[c]]`."""
+
+    left: NDArray[np.uint16]
+    middle: NDArray[np.uint16]
+    right: NDArray[np.uint16]
+    answers: NDArray[np.uint16]
+
+    def step(self, windows: Tokens) -> Tokens:
+        a, b, c = np.moveaxis(windows, -1, 0)
+        answers = self.answers[self.left[a] | self.middle[b] | self.right[c]]
+        return np.stack([a, b, answers], axis=-1, dtype=np.int64)
+
+
+def spell(emissions: Iterable[Emission], answer: int) -> tuple[int, ...]:
+    """The tokens that an answer appends. None means a halt, as does an answer without a match."""
+    for emission in emissions:
+        if answer & emission.mask == emission.code:
+            return tuple(answer & token.keep | token.constant for token in emission.tokens)
+    return ()
+
+
+def run_queue(machine: LagMachine, queue: Tokens, max_passes: int) -> tuple[Tokens, int, bool]:
+    """The definition of a run, pass by pass: the queue, the passes made, and whether it halted."""
+    tokens, emissions = deque(queue.tolist()), machine.emissions
+    for done in range(max_passes):
+        window = np.array([list(islice(tokens, machine.positions))])
+        appended = spell(emissions, machine.step(window).item(-1))
+        if not appended:
+            return np.array(tokens), done + 1, True
+        tokens.popleft()
+        tokens.extend(appended)
+    return np.array(tokens), max_passes, False

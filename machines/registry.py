@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
 from loopwire.machines.subleq.machine import Subleq
+from loopwire.machines.turing.machine import Turing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,7 @@ class _Family:
 
 _FAMILIES = {
     "subleq": _Family(create=Subleq, with_positions=lambda positions: Subleq(positions - 1)),
+    "turing": _Family(create=Turing, with_positions=lambda positions: Turing()),
 }
 
 

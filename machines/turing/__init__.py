@@ -1,0 +1,1 @@
+"""Turing machines, and the universal machine that runs them as a lag system."""

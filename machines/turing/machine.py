@@ -1,0 +1,100 @@
+"""The universal machine as a lag system: three tokens in, the middle one's successor out."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from loopwire.machines.lag import Emission, RuleTables, Spelling
+from loopwire.machines.machine import Guard, Tokens
+from loopwire.machines.sweep import Sweep
+from loopwire.machines.turing.closure import reachable_windows, require_closed
+from loopwire.machines.turing.tokens import (
+    CELL_MASK,
+    KIND_MASK,
+    MARK,
+    STATE_SHIFT,
+    VOCABULARY,
+    Kind,
+    Phase,
+    cell,
+    head,
+)
+from loopwire.machines.turing.universal import arrivals, directions
+from loopwire.machines.turing.windows import WindowSet, neighbours
+
+_WHOLE = Spelling(keep=VOCABULARY - 1)
+_NEW_CELL = Spelling(keep=VOCABULARY - 1 - KIND_MASK)
+_WALL, _BOUNDARY = (Spelling(constant=cell(kind)) for kind in (Kind.WALL, Kind.BOUNDARY))
+
+_EMISSIONS = (
+    Emission(mask=head(Phase.HALT), code=head(Phase.HALT), tokens=()),
+    Emission(mask=KIND_MASK | MARK, code=_WALL.constant | MARK, tokens=(_WALL, _NEW_CELL)),
+    Emission(mask=KIND_MASK | MARK, code=_BOUNDARY.constant | MARK, tokens=(_NEW_CELL, _BOUNDARY)),
+    Emission(mask=0, code=0, tokens=(_WHOLE,)),
+)
+
+
+@cache
+def _rule() -> RuleTables:
+    tokens = np.arange(VOCABULARY, dtype=np.uint16)
+    cells, steps = tokens & CELL_MASK, directions()[tokens >> STATE_SHIFT]
+    states = tokens - cells
+    return RuleTables(states * (steps > 0), cells, states * (steps < 0), arrivals())
+
+
+@cache
+def _windows() -> WindowSet:
+    return reachable_windows(Turing(), neighbours())
+
+
+@dataclass(frozen=True)
+class Turing:
+    """It has no options: a user's machine is data in the queue."""
+
+    @property
+    def name(self) -> str:
+        return "turing"
+
+    @property
+    def positions(self) -> int:
+        return 3
+
+    @property
+    def vocabulary(self) -> int:
+        return VOCABULARY
+
+    @property
+    def guards(self) -> tuple[Guard, ...]:
+        return ()
+
+    @property
+    def emissions(self) -> tuple[Emission, ...]:
+        return _EMISSIONS
+
+    @property
+    def rule(self) -> RuleTables:
+        return _rule()
+
+    @property
+    def windows(self) -> WindowSet:
+        return _windows()
+
+    def step(self, states: Tokens) -> Tokens:
+        return self.rule.step(states)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Tokens:
+        return self.windows.sample(rng, count)
+
+    def sweeps(self) -> tuple[Sweep, ...]:
+        """Every window that a run can meet. Raises CheckFailed if that cannot be shown."""
+        windows = self.windows
+        require_closed(self, windows)
+        return (
+            Sweep(
+                name="every reachable window",
+                size=windows.size,
+                batches=lambda rng: windows.batches(),
+                complete=True,
+            ),
+        )
