@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from loopwire.cli import compiling, listing, running
+from loopwire.cli import compiling, listing, running, training
 from loopwire.cli.console import note
 from loopwire.machines.errors import CheckFailed, LoopwireError
 
@@ -18,7 +18,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(training.train)
 app.command()(compiling.quantize)
+app.command()(training.tune)
+app.command()(training.verify)
 app.command()(compiling.generate)
 app.command()(running.sim)
 app.command()(running.run)

@@ -1,10 +1,13 @@
 """What the compiler needs to know of a machine whose whole state is one token sequence."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from loopwire.machines.sweep import Sweep
 
 Tokens = NDArray[np.int64]
 """States as token ids. The last axis is the position."""
@@ -44,3 +47,6 @@ class Machine(Protocol):
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         """A batch of running states that covers the whole machine."""
+
+    def sweeps(self) -> tuple["Sweep", ...]:
+        """The sets of states that `verify` takes whole."""

@@ -152,3 +152,23 @@ class Graph:
             return tokens.copy()
         kept = tokens[:, : self.positions - self.rows[self.head.name]]
         return np.concatenate([kept, np.concatenate(decided)], axis=1)
+
+    def margins(self, tokens: Tokens, successors: Tokens) -> Array:
+        """Per state, the least lead of a right logit over its rival. It is positive where the
+        graph gives `successors`: a tie counts as half a step, won or lost."""
+
+        def work(both: Tokens) -> Array:
+            logits = self.batch_logits(both[:, 0])
+            wanted = both[:, 1, -logits.shape[1] :]
+            margins: Array = self.head.margins(logits, wanted).min(1)
+            if (tied := margins == 0).any():
+                right = (self.head.compute(logits[tied]) == wanted[tied]).all(1)
+                margins[tied] = np.where(right, 0.5, -0.5)
+            return margins
+
+        return np.concatenate(self.batches(work, np.stack([tokens, successors], axis=1)))
+
+    def usual_margin(self, tokens: Tokens) -> float:
+        """The median lead of a decision over its rival, in an integer graph's steps."""
+        logits = self.logits(tokens)
+        return max(1.0, float(np.median(self.head.margins(logits, self.head.compute(logits)))))

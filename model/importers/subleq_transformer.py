@@ -57,15 +57,16 @@ class _Reader:
         gain, bias = self.take(f"{name}.weight", width), self.take(f"{name}.bias", width)
         return self.emit(Norm(name=name, inputs=(source,), center=True, gain=gain, bias=bias))
 
-    def attention(self, name: str, source: str, width: int, heads: int) -> str:
-        weights, biases = (np.split(x, 3) for x in self.affine(f"{name}.qkv", 3 * width, width))
+    def attention(self, name: str, source: str, width: int, heads: int, head_width: int) -> str:
+        inner = heads * head_width
+        weights, biases = (np.split(x, 3) for x in self.affine(f"{name}.qkv", 3 * inner, width))
         qkv = tuple(
             self.linear(f"{name}.{part}", source, weight, bias)
             for part, weight, bias in zip("qkv", weights, biases, strict=True)
         )
-        scale = (width // heads) ** -0.5
+        scale = head_width**-0.5
         self.emit(Attention(name=name, inputs=qkv, heads=heads, kv_heads=heads, scale=scale))
-        return self.linear(f"{name}.out_proj", name, *self.affine(f"{name}.out_proj", width, width))
+        return self.linear(f"{name}.out_proj", name, *self.affine(f"{name}.out_proj", width, inner))
 
     def mlp(self, name: str, source: str, width: int, hidden: int | None) -> str:
         weight, bias = self.affine(f"{name}.w1", hidden, width)
@@ -74,22 +75,42 @@ class _Reader:
         return self.linear(f"{name}.w2", active, *self.affine(f"{name}.w2", width, len(weight)))
 
 
-def _setting(config: dict[str, Any], key: str) -> int | None:
-    value = config.get(key)
+def _count(key: str, value: Any) -> int | None:
     if value is not None and (type(value) is not int or value < 0):
         raise LoopwireError(f"its config gives {key} as {value!r}, which is not a count")
     return value
 
 
-def _head_count(recorded: int | None, given: int | None, width: int) -> int:
+def _setting(config: dict[str, Any], key: str) -> int | None:
+    return _count(key, config.get(key))
+
+
+def _per_layer(config: dict[str, Any], key: str, layers: int) -> list[int | None]:
+    """A setting that is one number for all layers, or a list."""
+    values = config.get(key)
+    if not isinstance(values, list):
+        return [_count(key, values)] * layers
+    if len(values) != layers:
+        raise LoopwireError(f"its config gives {key} for {len(values)} layers, not {layers}")
+    return [_count(key, value) for value in values]
+
+
+def _head_count(recorded: int | None, given: int | None) -> int:
     heads = recorded if given is None else given
     if heads is None:
         raise LoopwireError("it does not record its number of attention heads; give --heads")
     if recorded not in (None, heads):
         raise LoopwireError(f"its config says {recorded} heads, but {given} were given")
-    if heads < 1 or width % heads:
-        raise LoopwireError(f"a width of {width} does not split into {heads} heads")
     return heads
+
+
+def _head_width(heads: list[int], width: int) -> int:
+    """The layer with the most heads fills the width."""
+    fewest, most = min(heads, default=1), max(heads, default=1)
+    if fewest < 1 or width % most:
+        count = fewest if fewest < 1 else most
+        raise LoopwireError(f"a width of {width} does not split into {count} heads")
+    return width // most
 
 
 def build_graph(checkpoint: Checkpoint, heads: int | None) -> Graph:
@@ -102,7 +123,6 @@ def build_graph(checkpoint: Checkpoint, heads: int | None) -> Graph:
     reader = _Reader(tensors)
     table = reader.take("token_emb.weight", None, _setting(config, "d_model"))
     vocabulary, width = table.shape
-    heads = _head_count(_setting(config, "n_heads"), heads, width)
     fields = (Field(size=vocabulary),)
 
     places = reader.take("pos_emb.weight", None, width)
@@ -119,12 +139,17 @@ def build_graph(checkpoint: Checkpoint, heads: int | None) -> Graph:
     layers = _setting(config, "n_layers")
     if layers is None:
         layers = len({name.split(".")[1] for name in tensors if name.startswith("layers.")})
-    for layer in map("layers.{}".format, range(layers)):
+    # Every layer has tensors, so one past their number is sure to be reported as missing.
+    layers = min(layers, len(tensors))
+    counts = [_head_count(each, heads) for each in _per_layer(config, "n_heads", layers)]
+    head_width, hidden = _head_width(counts, width), _per_layer(config, "d_ff", layers)
+    for index in range(layers):
+        layer = f"layers.{index}"
         normed = reader.norm(f"{layer}.norm1", stream, width)
-        update = reader.attention(f"{layer}.attn", normed, width, heads)
+        update = reader.attention(f"{layer}.attn", normed, width, counts[index], head_width)
         stream = reader.emit(Add(name=f"{layer}.add1", inputs=(stream, update)))
         normed = reader.norm(f"{layer}.norm2", stream, width)
-        update = reader.mlp(f"{layer}.ffn", normed, width, _setting(config, "d_ff"))
+        update = reader.mlp(f"{layer}.ffn", normed, width, hidden[index])
         stream = reader.emit(Add(name=f"{layer}.add2", inputs=(stream, update)))
 
     normed = reader.norm("final_norm", stream, width)

@@ -1,0 +1,143 @@
+"""The commands that learn and measure: train, tune and verify."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from loopwire.cli import options
+from loopwire.cli.console import counted, show, show_progress
+from loopwire.machines.errors import LoopwireError
+
+if TYPE_CHECKING:
+    from loopwire.train.report import Report
+
+Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Steps of gradient descent.")]
+Seed = Annotated[int, Option(metavar="N", help="Equal seeds give equal results.")]
+Device = Annotated[str, Option(metavar="NAME", help="A torch device, such as cuda.")]
+
+
+def _count(text: str) -> object:
+    return Option(metavar="N", help=text)
+
+
+def _per_layer(text: str | None, option: str) -> list[int] | None:
+    try:
+        return None if text is None else [int(number) for number in text.split(",")]
+    except ValueError:
+        raise LoopwireError(f"{option} takes numbers with commas between, not {text!r}") from None
+
+
+def _show(report: "Report", *, as_json: bool) -> None:
+    resumed = f", resumed at step {report.resumed_at:,}" if report.resumed_at else ""
+    lines = [
+        f"Wrote {report.output}: {report.parameters:,} parameters, "
+        f"in {report.seconds / 60:.1f} minutes{resumed}. The loss is plotted in {report.plot}.",
+        f"Of {report.checked:,} fresh states, {report.wrong:,} are wrong.",
+    ]
+    show(asdict(report), lines, as_json=as_json)
+
+
+def train(
+    machine: Annotated[str, Argument(metavar="MACHINE", help="What the network is to compute.")],
+    output: Output,
+    width: Annotated[int | None, _count("The width of the residual stream.")] = None,
+    depth: Annotated[int | None, _count("The number of layers.")] = None,
+    heads: Annotated[
+        str | None, Option(metavar="N[,N...]", help="Attention heads, for all layers or each.")
+    ] = None,
+    hidden: Annotated[
+        str | None, Option(metavar="N[,N...]", help="The MLP's width, for all layers or each.")
+    ] = None,
+    cells: Annotated[int | None, _count("SUBLEQ's memory. [default: 32]")] = None,
+    overflow: Annotated[
+        str | None,
+        Option(metavar="saturate|wrap", help="SUBLEQ's subtraction. [default: saturate]"),
+    ] = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Train a network from nothing. Repeat the command to resume it."""
+    from loopwire.train.api import train
+
+    with show_progress() as progress:
+        report = train(
+            machine,
+            output,
+            width=width,
+            depth=depth,
+            heads=_per_layer(heads, "--heads"),
+            hidden=_per_layer(hidden, "--hidden"),
+            cells=cells,
+            overflow=overflow,
+            steps=steps,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+    _show(report, as_json=as_json)
+
+
+def tune(
+    model: options.Model,
+    output: Output,
+    steps: Steps = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Widen an integer model's margins by training it further."""
+    from loopwire.train.tuning import STEPS, tune
+
+    with show_progress() as progress:
+        steps = STEPS if steps is None else steps
+        report = tune(model, output, steps=steps, seed=seed, device=device, progress=progress)
+    _show(report, as_json=as_json)
+
+
+def verify(
+    model: options.Model,
+    states: Annotated[int, _count("Random states to check.")] = 500_000,
+    search_states: Annotated[int, _count("States that the margin search tries.")] = 500_000,
+    seed: Seed = 0,
+    failure: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Where a failing state goes. [default: MODEL-failure.sq]"),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure how exact an integer model is."""
+    from loopwire.model.model import load_model
+    from loopwire.sim.failure import save_failure
+    from loopwire.sim.verify import verify
+
+    loaded = load_model(model)
+    with show_progress() as progress:
+        found = verify(
+            loaded, states=states, search_states=search_states, seed=seed, progress=progress
+        )
+    lines = [
+        f"{part.checked:,} {part.name}: {part.wrong:,} wrong, least margin {part.worst_margin:g}."
+        for part in found.parts
+    ]
+    lines += [
+        f"A usual margin is {found.usual_margin:g}. The float model decides {found.changed:,} "
+        f"of {found.compared:,} states otherwise.",
+    ]
+    totals = {name: getattr(found, name) for name in ("checked", "wrong", "worst_margin")}
+    fields = asdict(found) | totals | {"failure": None}
+    if not found.wrong:
+        unseen = "That is every state that a run can reach" if found.proved else "This is no proof"
+        lines.append(f"None of {counted(found.checked, 'state')} is wrong. {unseen}.")
+    elif saved := save_failure(loaded, found.worst_state, failure, Path(model).stem):
+        fields["failure"] = str(saved.path)
+        lines.append(f"To see the worst fail: loopwire run {model} {saved.path} --pc {saved.pc}")
+    else:
+        lines.append(f"The worst state is {found.worst_state}.")
+    show(fields, lines, as_json=as_json)
+    if found.wrong:
+        raise Exit(1)

@@ -1,0 +1,160 @@
+"""A pre-LayerNorm GELU encoder over tokens that it reads and predicts bit by bit."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.model.fields import bit_fields
+from loopwire.train.decisions import columns_of
+
+MAX_WIDTH = 1024
+MAX_HIDDEN = 8192
+MAX_LAYERS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderShape:
+    """`heads` and `hidden`, the MLP's width, are per layer. The most heads fill the width."""
+
+    width: int
+    heads: tuple[int, ...]
+    hidden: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        for what, numbers, least, most in (
+            ("the width", [self.width], 2, MAX_WIDTH),
+            ("the depth", [len(self.heads)], 1, MAX_LAYERS),
+            ("a layer's number of heads", self.heads, 1, self.width),
+            ("an MLP's width", self.hidden, 1, MAX_HIDDEN),
+        ):
+            for number in numbers:
+                if not least <= number <= most:
+                    raise LoopwireError(f"{what} is from {least} to {most:,}, not {number}")
+        if len(self.hidden) != len(self.heads):
+            raise LoopwireError(
+                f"there are heads for {len(self.heads)} layers, but MLPs for {len(self.hidden)}"
+            )
+        if self.width % max(self.heads):
+            raise LoopwireError(
+                f"a width of {self.width} does not split into {max(self.heads)} heads"
+            )
+
+    @property
+    def head_width(self) -> int:
+        return self.width // max(self.heads)
+
+
+class Inside(NamedTuple):
+    """Of one layer: log attention as `[batch, head, key, query]`, and the stream after each half."""
+
+    attention: Tensor
+    attended: Tensor
+    output: Tensor
+
+
+class Noise(NamedTuple):
+    """The size of a step of simulated rounding: of normed values, and relative to a row's
+    largest weight."""
+
+    values: float = 0.0
+    weights: float = 0.0
+
+
+def _jittered(values: Tensor, step: Tensor | float) -> Tensor:
+    return values + torch.empty_like(values).uniform_(-0.5, 0.5).mul_(step)
+
+
+def _normed(stream: Tensor, noise: Noise) -> Tensor:
+    normed = F.layer_norm(stream, stream.shape[-1:])
+    return _jittered(normed, noise.values) if noise.values else normed
+
+
+def _linear(layer: nn.Linear, inputs: Tensor, noise: Noise) -> Tensor:
+    weight: Tensor = layer.weight
+    if noise.weights:
+        weight = _jittered(weight, noise.weights * weight.detach().abs().amax(1, keepdim=True))
+    return F.linear(inputs, weight, layer.bias)
+
+
+class _Layer(nn.Module):
+    def __init__(self, shape: EncoderShape, heads: int, hidden: int) -> None:
+        super().__init__()
+        self.heads, self.head_width = heads, shape.head_width
+        self.qkv = nn.Linear(shape.width, 3 * heads * shape.head_width)
+        self.out_proj = nn.Linear(heads * shape.head_width, shape.width)
+        self.w1 = nn.Linear(shape.width, hidden)
+        self.w2 = nn.Linear(hidden, shape.width)
+
+    def forward(self, stream: Tensor, noise: Noise) -> Inside:
+        qkv = _linear(self.qkv, _normed(stream, noise), noise)
+        # Positions come last, as narrow heads make short inner loops.
+        query, key, value = qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 4, 1)
+        attention = (key.mT @ (query * self.head_width**-0.5)).log_softmax(2)
+        mixed = (value @ attention.exp()).flatten(1, 2).mT
+        attended = stream + _linear(self.out_proj, mixed, noise)
+        hidden = F.gelu(_linear(self.w1, _normed(attended, noise), noise))
+        return Inside(attention, attended, attended + _linear(self.w2, hidden, noise))
+
+
+class Encoder(nn.Module):
+    """Its norms have no gain or bias, which the matrices after them would absorb."""
+
+    signs: Tensor
+
+    def __init__(self, shape: EncoderShape, *, positions: int, token_bits: int) -> None:
+        super().__init__()
+        self.shape, self.fields = shape, bit_fields(token_bits)
+        bits = columns_of(self.fields, np.arange(1 << token_bits), torch.device("cpu"))
+        self.register_buffer("signs", 2 * bits - 1, persistent=False)
+        self.bit_map = nn.Parameter(0.25 * torch.randn(token_bits, shape.width))
+        self.places = nn.Parameter(0.7 * torch.randn(positions, shape.width))
+        self.layers = nn.ModuleList(
+            _Layer(shape, *sizes) for sizes in zip(shape.heads, shape.hidden, strict=True)
+        )
+        self.head = nn.Linear(shape.width, token_bits)
+
+    def forward(self, tokens: Tensor, places: Tensor, noise: Noise) -> tuple[Tensor, list[Inside]]:
+        """The logit of each bit, for tokens that stand at `places`: any positions, in any order."""
+        stream = F.embedding(tokens, self.signs @ self.bit_map) + F.embedding(places, self.places)
+        insides = []
+        for layer in self.layers:
+            insides.append(layer(stream, noise))
+            stream = insides[-1].output
+        return _linear(self.head, _normed(stream, noise), noise), insides
+
+    def checkpoint(self) -> dict[str, Any]:
+        """In the layout of anadim/subleq-transformer, with the bits multiplied out into tables."""
+        shape, width = self.shape, self.shape.width
+        tensors = {
+            "token_emb.weight": self.signs @ self.bit_map,
+            "pos_emb.weight": self.places,
+            "type_emb.weight": torch.zeros(2, width),
+            "pos_indices": torch.arange(len(self.places))[None],
+            "type_indices": torch.arange(len(self.places)).clamp(max=1)[None],
+            "output_head.weight": self.signs / 2 @ self.head.weight,
+            "output_head.bias": self.signs / 2 @ self.head.bias,
+        }
+        for name, tensor in self.layers.state_dict().items():
+            number, matrix, kind = name.split(".")
+            half = "ffn" if matrix in ("w1", "w2") else "attn"
+            tensors[f"layers.{number}.{half}.{matrix}.{kind}"] = tensor
+        norms = [f"layers.{number}.norm{n}" for number in range(len(self.layers)) for n in (1, 2)]
+        for norm in (*norms, "final_norm"):
+            tensors |= {f"{norm}.weight": torch.ones(width), f"{norm}.bias": torch.zeros(width)}
+
+        def setting(per_layer: tuple[int, ...]) -> int | list[int]:
+            return per_layer[0] if len(set(per_layer)) == 1 else list(per_layer)
+
+        config = {
+            "d_model": width,
+            "n_layers": len(self.layers),
+            "n_heads": setting(shape.heads),
+            "d_ff": setting(shape.hidden),
+        }
+        state = {name: tensor.detach().clone() for name, tensor in tensors.items()}
+        return {"model_state": state, "config": config}

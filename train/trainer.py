@@ -1,0 +1,231 @@
+"""The training loop that every task shares: seeded, and resumable after a kill."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.model.files import atomic_file
+from loopwire.model.progress import Progress, silent
+from loopwire.train.muon import Muon
+from loopwire.train.plot import loss_plot
+
+ROUND_STEPS = 50
+"""Steps come in rounds. Each has a seed of its own, so a run can resume between any two."""
+MAX_STEPS = 10**8
+
+_WARM_UP_STEPS = 100
+_LAST_RATE = 0.01
+_SAVE_SECONDS = 15
+_ONE_THREAD_PARAMETERS = 200_000
+
+
+class Task(nn.Module, ABC):
+    """What is learned, and from what. All that lasts from round to round is in `state_dict`."""
+
+    @abstractmethod
+    def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
+        """The loss of each step of a round. `done` is the share of training that lies behind."""
+
+    def matrices(self) -> list[nn.Parameter]:
+        """The parameters that Muon trains. AdamW trains the others."""
+        return []
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+SomeTask = TypeVar("SomeTask", bound=Task)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The rates warm up, hold until `decay_from` of the steps are done, and fall to 1%."""
+
+    steps: int
+    seed: int = 0
+    muon_rate: float = 0.01
+    muon_decay: float = 0.02
+    adam_rate: float = 0.005
+    decay_from: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.steps <= MAX_STEPS:
+            raise LoopwireError(f"training takes 1 to {MAX_STEPS:,} steps, not {self.steps}")
+        if not 0 <= self.seed < 2**63:
+            raise LoopwireError(f"a seed is from 0 to 2**63 - 1, not {self.seed}")
+
+    def rate_share(self, step: int) -> float:
+        falling = _LAST_RATE + (1 - step / self.steps) / (1 - self.decay_from)
+        return min((step + 1) / _WARM_UP_STEPS, 1, falling)
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    """`seconds` counts the runs before a resume too."""
+
+    losses: list[float]
+    seconds: float
+    resumed_at: int
+
+
+def resume_path(output: Path) -> Path:
+    return output.with_name(f"{output.name}.resume")
+
+
+def plot_path(output: Path) -> Path:
+    return output.with_name(f"{output.name}.loss.svg")
+
+
+def fit(
+    create: Callable[[], SomeTask],
+    settings: Settings,
+    output: Path,
+    finish: Callable[[SomeTask, Path], None],
+    *,
+    identity: str,
+    device: str = "cpu",
+    progress: Progress = silent,
+) -> tuple[SomeTask, History]:
+    """Train the task that `create` makes, and have `finish(task, path)` write `output`.
+
+    Until then a resume point stands beside `output`. A later call goes on from there if its
+    settings and `identity`, which describes the task, are the same.
+    """
+    where = _find_device(device)
+    with torch.random.fork_rng([where] if where.type == "cuda" else []):
+        torch.manual_seed(settings.seed)
+        task = create().to(where)
+        run = _Run(task, settings, output, f"{identity}, {settings}")
+        with _threads_for(task):
+            history = run.train(progress)
+    with atomic_file(output) as scratch:
+        finish(task.cpu().eval(), scratch)
+    resume_path(output).unlink()
+    return task, history
+
+
+def _find_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise LoopwireError(f"cannot train on the device {name!r}: {reason}") from error
+    return device
+
+
+@contextmanager
+def _threads_for(task: Task) -> Iterator[None]:
+    """A small network gains little from threads, and its sums would depend on the core count."""
+    usual = torch.get_num_threads()
+    small = sum(parameter.numel() for parameter in task.parameters()) <= _ONE_THREAD_PARAMETERS
+    torch.set_num_threads(1 if small else usual)
+    # Sharp attention underflows, and subnormal floats are slow.
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(usual)
+
+
+class _Run:
+    def __init__(self, task: Task, settings: Settings, output: Path, identity: str) -> None:
+        if output.is_dir():
+            raise LoopwireError(f"{output} is a folder; name a file")
+        self.task, self.settings, self.output, self.identity = task, settings, output, identity
+        self.parameters = list(task.parameters())
+        matrices = task.matrices()
+        others = [each for each in self.parameters if all(each is not m for m in matrices)]
+        self.optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, settings.adam_rate, (0.9, 0.98), weight_decay=0, fused=True)
+        ]
+        if matrices:
+            muon = Muon(matrices, lr=settings.muon_rate, weight_decay=settings.muon_decay)
+            self.optimizers.append(muon)
+        self.losses: list[float] = []
+        self.seconds = 0.0
+
+    @property
+    def steps_done(self) -> int:
+        return min(len(self.losses) * ROUND_STEPS, self.settings.steps)
+
+    def train(self, progress: Progress) -> History:
+        if resume_path(self.output).exists():
+            self._load()
+        resumed_at, saved = self.steps_done, time.monotonic()
+        # Saving first shows at once whether the output can be written.
+        self._save()
+        while self.steps_done < self.settings.steps:
+            progress("Training", self.steps_done, self.settings.steps)
+            self._round()
+            if time.monotonic() - saved > _SAVE_SECONDS or self.steps_done == self.settings.steps:
+                self.seconds += time.monotonic() - saved
+                saved = time.monotonic()
+                self._save()
+        return History(losses=self.losses, seconds=self.seconds, resumed_at=resumed_at)
+
+    def _round(self) -> None:
+        settings, first = self.settings, self.steps_done
+        rng = np.random.default_rng([settings.seed, first])
+        torch.manual_seed(rng.integers(2**63))
+        count = min(ROUND_STEPS, settings.steps - first)
+        losses = []
+        for step, loss in enumerate(
+            islice(self.task.losses(rng, first / settings.steps), count), first
+        ):
+            torch.autograd.backward(loss)
+            nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+            for optimizer in self.optimizers:
+                optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * settings.rate_share(
+                    step
+                )
+                optimizer.step()
+                optimizer.zero_grad()
+            losses.append(loss.detach())
+        mean = torch.stack(losses).mean().item()
+        if not np.isfinite(mean):
+            raise LoopwireError(f"the loss is {mean} after step {first:,}; try another seed")
+        self.losses.append(mean)
+
+    def _save(self) -> None:
+        point = {
+            "identity": self.identity,
+            "task": self.task.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
+            "losses": self.losses,
+            "seconds": self.seconds,
+        }
+        with atomic_file(resume_path(self.output)) as scratch:
+            torch.save(point, scratch)
+        with atomic_file(plot_path(self.output)) as scratch:
+            scratch.write_text(loss_plot(self.losses, ROUND_STEPS, self.settings.steps), "utf-8")
+
+    def _load(self) -> None:
+        path = resume_path(self.output)
+        advice = "delete it to start anew"
+        try:
+            point = torch.load(path, map_location="cpu", weights_only=True)
+            if same := point["identity"] == self.identity:
+                self.task.load_state_dict(point["task"])
+                for optimizer, state in zip(self.optimizers, point["optimizers"], strict=True):
+                    optimizer.load_state_dict(state)
+                self.losses, self.seconds = list(point["losses"]), float(point["seconds"])
+        except Exception as error:  # Damaged bytes surface as almost any exception.
+            raise LoopwireError(f"{path} is not a whole resume point; {advice}") from error
+        if not same:
+            raise LoopwireError(
+                f"{path} is from a run with other options: {point['identity']}. "
+                f"Give those to resume it, or {advice}"
+            )
