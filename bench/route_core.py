@@ -4,7 +4,7 @@ from bench.figures import OUTPUT, Figures, parser, progress
 from loopwire.boards.board import find_board
 from loopwire.boards.fit import design_for
 from loopwire.boards.toolchain import route_verilog
-from loopwire.hdl.design import CORE
+from loopwire.hdl.core import CORE
 from loopwire.model.model import load_model
 
 TARGET_MHZ = 100

@@ -4,7 +4,9 @@ import math
 from dataclasses import replace
 
 from loopwire.boards.board import BOARDS, Board, find_board
-from loopwire.hdl.design import Design, compile_design
+from loopwire.hdl.compile import compile_design
+from loopwire.hdl.core import Core
+from loopwire.hdl.lag.design import LagDesign, compile_lag
 from loopwire.hdl.resources import estimate
 from loopwire.hdl.sizing import fitting_engine, rank_engines
 from loopwire.hdl.target import FAMILIES, Target
@@ -13,7 +15,6 @@ from loopwire.model.graph import Graph
 from loopwire.model.model import Model
 
 DEFAULT_BOARD = "ulx3s-85f"
-ENGINES = ("auto", "folded")
 MAX_MULTIPLIERS = 4096
 
 _SHELL_LUTS = {
@@ -52,18 +53,16 @@ def design_for(
     *,
     multipliers: int | None = None,
     engine: str = "auto",
-) -> Design:
+) -> Core:
     """The fastest design that fits, with at most `multipliers` DSP blocks (by default, all).
 
     A model that fits in no way still gets a design, to simulate or to use elsewhere.
     """
-    if engine not in ENGINES:
-        raise LoopwireError(f"there is no engine {engine!r}; choose from {', '.join(ENGINES)}")
     if multipliers is not None and not 1 <= multipliers <= MAX_MULTIPLIERS:
         raise LoopwireError(f"a design has 1 to {MAX_MULTIPLIERS} multipliers, not {multipliers}")
     target = target_of(find_board(board))
     budget = target if multipliers is None else replace(target, multipliers=multipliers)
-    return replace(compile_design(model, budget), target=target)
+    return replace(compile_design(model, budget, engine), target=target)
 
 
 def _least_excess(graph: Graph, target: Target) -> dict[str, tuple[int, int]]:
@@ -75,16 +74,25 @@ def _least_excess(graph: Graph, target: Target) -> dict[str, tuple[int, int]]:
     )
 
 
-def misfit(design: Design, board: Board) -> str | None:
+def _can_fit(design: Core, target: Target) -> bool:
+    """Whether the design's model fits, given the best choice of everything."""
+    if isinstance(design, LagDesign):
+        best = compile_lag(design.graph, design.speller.emissions, target)
+        return not best.resources.excess(target)
+    return fitting_engine(design.graph, target) is not None
+
+
+def misfit(design: Core, board: Board) -> str | None:
     """By how much the design is too large for the board, and what would do."""
     excess = design.resources.excess(design.target)
     if not excess:
         return None
-    if fitting_engine(design.graph, design.target):
-        advice = "Leave out --multipliers, and it fits"
+    is_lag = isinstance(design, LagDesign)
+    if _can_fit(design, design.target):
+        advice = f"Leave out {'--engine and ' * is_lag}--multipliers, and it fits"
     else:
-        excess = _least_excess(design.graph, design.target)
-        others = [name for name in BOARDS if fitting_engine(design.graph, target_of(BOARDS[name]))]
+        excess = excess if is_lag else _least_excess(design.graph, design.target)
+        others = [name for name in BOARDS if _can_fit(design, target_of(BOARDS[name]))]
         advice = f"It fits {', '.join(others) or 'none of the known boards'}"
     needs = ", and ".join(
         f"{needed:,} {_NAMES[name]} where there are {room:,}"

@@ -18,7 +18,10 @@ Bits = Annotated[int | None, Option(metavar="N", help="Use this width instead of
 def quantize(
     checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="A trained network.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    machine: Annotated[str, Option(metavar="NAME", help="What the network computes.")] = "subleq",
+    machine: Annotated[
+        str | None,
+        Option(metavar="NAME", help="What the network computes, if the checkpoint does not say."),
+    ] = None,
     heads: Annotated[
         int | None, Option(metavar="N", help="Attention heads, if the checkpoint does not say.")
     ] = None,

@@ -8,8 +8,10 @@ from typing import Any
 from amaranth import Shape
 from amaranth.lib.wiring import In
 
-from loopwire.hdl.design import CORE, Design
-from loopwire.hdl.state_loop import PORT_MEANINGS
+from loopwire.hdl.core import CORE, Core
+from loopwire.hdl.design import Design
+from loopwire.hdl.lag.design import LagDesign
+from loopwire.hdl.unrolled.datapath import Datapath
 from loopwire.model.files import atomic_folder
 from loopwire.model.progress import Progress, silent
 
@@ -25,34 +27,59 @@ class CoreReport:
     logic_multipliers: int
     luts: int
     block_rams: int
-    lanes: int
-    depth: int
-    array_use: float
-    """The share of the array's multiplier cycles that do useful work."""
     streamed: bool
     stream_bytes: int
     fits: bool
+    engine: str
+    lanes: int | None = None
+    depth: int | None = None
+    array_use: float | None = None
+    """The share of the folded engine's multiplier cycles that do useful work."""
+    queue_tokens: int | None = None
+    """What the lag loop's queue can hold."""
+    full_speed_tokens: int | None = None
+    """The shortest queue on which a pass takes `cycles_per_pass`."""
 
 
-def describe_core(design: Design) -> CoreReport:
-    shape, resources = design.plan.shape, design.resources
-    capacity = design.cycles_per_pass * shape.lanes * shape.depth
+def _engine_of(design: Core) -> Design | Datapath:
+    engine = design.engine if isinstance(design, LagDesign) else design
+    assert isinstance(engine, Design | Datapath)
+    return engine
+
+
+def _describe_engine(engine: Design | Datapath, cycles_per_pass: int) -> dict[str, Any]:
+    if isinstance(engine, Datapath):
+        return {"engine": "unrolled", "logic_multipliers": engine.logic_multipliers}
+    shape = engine.plan.shape
+    return {
+        "engine": "folded",
+        "logic_multipliers": engine.plan.logic_multipliers,
+        "lanes": shape.lanes,
+        "depth": shape.depth,
+        "array_use": round(engine.multiply_adds / (cycles_per_pass * shape.lanes * shape.depth), 4),
+    }
+
+
+def describe_core(design: Core) -> CoreReport:
+    resources, details = (
+        design.resources,
+        _describe_engine(_engine_of(design), design.cycles_per_pass),
+    )
+    if isinstance(design, LagDesign):
+        details |= {"queue_tokens": design.capacity, "full_speed_tokens": design.full_speed_length}
     return CoreReport(
         cycles_per_pass=design.cycles_per_pass,
         multipliers=resources.multipliers,
-        logic_multipliers=design.plan.logic_multipliers,
         luts=resources.luts,
         block_rams=resources.block_rams,
-        lanes=shape.lanes,
-        depth=shape.depth,
-        array_use=round(design.multiply_adds / capacity, 4),
         streamed=design.streamed,
         stream_bytes=2 * resources.stream_words,
         fits=not resources.excess(design.target),
+        **details,
     )
 
 
-def _ports(design: Design) -> list[dict[str, Any]]:
+def _ports(design: Core) -> list[dict[str, Any]]:
     core = design.create()
     members = [("clk", In(1)), ("rst", In(1))]
     members += [("__".join(path), member) for path, member, _ in core.signature.flatten(core)]
@@ -61,7 +88,7 @@ def _ports(design: Design) -> list[dict[str, Any]]:
             "name": name,
             "direction": "input" if member.flow == In else "output",
             "bits": Shape.cast(member.shape).width,
-            "meaning": PORT_MEANINGS[name],
+            "meaning": design.port_meanings[name],
         }
         for name, member in members
     ]
@@ -80,8 +107,25 @@ def _jobs(design: Design) -> list[dict[str, Any]]:
     ]
 
 
+def _ops(datapath: Datapath) -> list[dict[str, Any]]:
+    return [
+        {
+            "op": op.name,
+            "module": module,
+            "ready": max((node.clock for node in nodes), default=0),
+            "luts": datapath.cells(nodes),
+        }
+        for op, (module, nodes) in zip(datapath.graph.ops, datapath.modules.items(), strict=True)
+    ]
+
+
+def _parts(design: Core) -> dict[str, Any]:
+    engine = _engine_of(design)
+    return {"jobs": _jobs(engine)} if isinstance(engine, Design) else {"ops": _ops(engine)}
+
+
 def generate(
-    design: Design, folder: str | Path, *, device: str | None = None, progress: Progress = silent
+    design: Core, folder: str | Path, *, device: str | None = None, progress: Progress = silent
 ) -> CoreReport:
     """Write the Verilog, `ports.json`, `report.json` and, if it is streamed, `weights.bin`.
 
@@ -98,7 +142,7 @@ def generate(
                 "positions": design.graph.positions,
                 "ports": _ports(design),
             },
-            "report.json": asdict(report) | {"jobs": _jobs(design)},
+            "report.json": asdict(report) | _parts(design),
         }
         for name, document in documents.items():
             (scratch / name).write_text(json.dumps(document, indent=2) + "\n")

@@ -5,33 +5,15 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from loopwire.hdl.folded.engine import FoldedEngine
 from loopwire.hdl.plan.plan import Plan
+from loopwire.hdl.ports import loop_ports
 from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, Ram
 from loopwire.hdl.units.pipeline import register
 from loopwire.machines.machine import Guard
 
 PASS_COUNT_BITS = 32
-
-PORT_MEANINGS = {
-    "clk": "The clock; everything happens on its rising edge.",
-    "rst": "Synchronous reset, active high. Hold it for two clocks. It leaves the tokens alone.",
-    "token_addr": "The position to read or write, while not `busy`.",
-    "token_in": "The token to write.",
-    "token_we": "Writes `token_in` at `token_addr`. Ignored while `busy`.",
-    "token_out": "The token at `token_addr`, three clocks later, while not `busy`.",
-    "start": "A one-clock pulse runs until a halt, `stop` or `max_passes`. Ignored while `busy`.",
-    "max_passes": "The most passes to run; read with `start`. With 0, only the stop test runs.",
-    "stop": "Ends the run after the current pass. One clock is enough.",
-    "busy": "Rises the clock after `start`, and falls when the run is over.",
-    "halted": "The last run ended in a state that the machine's stop test rejects.",
-    "passes": "The forward passes of the current or last run.",
-    "weights__payload": "The next word of `weights.bin` (little-endian), from word 0 after `rst`.",
-    "weights__valid": "The word is there. After the file's last word comes its first again.",
-    "weights__ready": "The word is taken on a clock where this and `weights__valid` are high.",
-}
 
 _GUARD_CLOCKS = 1 + READ_LATENCY + 1
 
@@ -43,21 +25,7 @@ class StateLoop(wiring.Component):
         self._engine, self._guards = engine, guards
         work = engine.schedule.plan.work
         self.positions = work.positions
-        super().__init__(
-            {
-                "token_addr": In(len(engine.read_position)),
-                "token_in": In(work.token_bits),
-                "token_we": In(1),
-                "token_out": Out(work.token_bits),
-                "start": In(1),
-                "max_passes": In(PASS_COUNT_BITS),
-                "stop": In(1),
-                "busy": Out(1),
-                "halted": Out(1),
-                "passes": Out(PASS_COUNT_BITS),
-                **({"weights": engine.signature.members["weights"]} if work.streamed else {}),
-            }
-        )
+        super().__init__(loop_ports(engine, work.positions, work.token_bits, PASS_COUNT_BITS))
 
     @staticmethod
     def test_clocks(guards: Sequence[Guard]) -> int:

@@ -17,11 +17,12 @@ import numpy as np
 from cocotb_tools import config
 from numpy.typing import NDArray
 
-from loopwire.hdl.design import Design
+from loopwire.hdl.core import Core
+from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.files import atomic_file
 from loopwire.model.progress import Progress, silent
-from loopwire.sim import bench
+from loopwire.sim import bench, lag_monitor, monitor
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.cache import cached
 from loopwire.sim.circuit import SOURCE, Circuit
@@ -77,7 +78,8 @@ def _build_verilator(program: str, circuit: Circuit, folder: Path, waves: bool) 
     # Exposing every signal, as cocotb does by default, would keep Verilator from optimizing.
     ports = ("clk", "rst", *circuit.inputs, *circuit.outputs, *(circuit.feed or ()))
     exposed = [f'public_flat_rw -module "{circuit.top}" -var "{port}"' for port in ports]
-    exposed += [f'public_flat_rd -module "*" -var "{name}"' for name in bench.WATCHED]
+    watched = sorted({*monitor.WATCHED, *lag_monitor.WATCHED})
+    exposed += [f'public_flat_rd -module "*" -var "{name}"' for name in watched]
     (folder / "exposed.vlt").write_text("\n".join(["`verilator_config", *exposed, ""]))
     # Make cannot take paths with spaces, so cocotb's files get local names.
     shutil.copy(config.share_dir / "lib" / "verilator" / "verilator.cpp", folder / "main.cpp")
@@ -116,7 +118,7 @@ def _environment(top: str, connection: int) -> dict[str, str]:
 
 @contextmanager
 def watch(
-    design: Design,
+    design: Core,
     *,
     circuit: Circuit | None = None,
     simulator: str | None = None,
@@ -159,7 +161,8 @@ def watch(
         simulation = WatchedSimulation(
             stack.enter_context(Connection(ours.detach())), folder / "log"
         )
-        simulation.send((design, circuit.feed))
+        checks = lag_monitor.LagChecks.of(design) if isinstance(design, LagDesign) else design
+        simulation.send((checks, circuit.feed))
         yield simulation
         simulation.send(None)
         process.wait(_EXIT_SECONDS)

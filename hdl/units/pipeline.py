@@ -5,7 +5,7 @@ from functools import reduce
 from operator import or_
 from typing import Generic, TypeVar
 
-from amaranth import Const, Module, Mux, Signal, Value, signed, unsigned
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib.memory import Memory
 
 Option = TypeVar("Option", bound=Hashable)
@@ -42,6 +42,11 @@ def drive(m: Module, ports: Sequence[Value], values: Sequence[Value]) -> None:
 def resize(value: Value, bits: int) -> Value:
     """A signed value that is known to fit in `bits` bits, no wider than that."""
     return value[:bits].as_signed() if len(value) > bits else value
+
+
+def gather(value: Value, mask: int) -> Value:
+    """The bits under `mask`, side by side."""
+    return Cat(value[bit] for bit in range(mask.bit_length()) if mask >> bit & 1)
 
 
 def tree_depth(count: int) -> int:

@@ -1,0 +1,80 @@
+# amaranth: UnusedElaboratable=no
+"""A graph compiled for a target: the core, and all that is known of it beforehand."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import ClassVar
+
+import numpy as np
+import safetensors.numpy
+from amaranth.back import verilog
+from amaranth.lib import wiring
+from numpy.typing import NDArray
+
+from loopwire.hdl.resources import Resources
+from loopwire.hdl.target import Target
+from loopwire.model.codec import encode
+from loopwire.model.graph import Graph
+from loopwire.model.op import Array
+
+CORE = "loopwire_core"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Core(ABC):
+    """An engine in a loop. A run at full speed is busy for `start_cycles`, and for
+    `cycles_per_pass` with each pass. Both are exact, unless weights are streamed."""
+
+    port_meanings: ClassVar[dict[str, str]]
+
+    graph: Graph
+    target: Target
+
+    @abstractmethod
+    def create(self) -> wiring.Component: ...
+
+    @property
+    @abstractmethod
+    def resources(self) -> Resources: ...
+
+    @property
+    @abstractmethod
+    def cycles_per_pass(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def start_cycles(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def choices(self) -> tuple[object, ...]:
+        """All that decides the Verilog, besides the graph."""
+
+    @property
+    @abstractmethod
+    def streamed(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def weight_stream(self) -> NDArray[np.uint16]:
+        """What the `weights` port must be fed; empty if the core has no such port."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for designs that give the same Verilog."""
+        arrays: dict[str, Array] = {}
+        described = repr((encode(self.graph, "", arrays), self.choices)).encode()
+        return hashlib.sha256(described + safetensors.numpy.save(arrays)).hexdigest()
+
+    def verilog_for(self, device: str) -> str:
+        """The core with the DSP primitives of a device, such as "LFE5U-85F"."""
+        platform = SimpleNamespace(device=device)
+        return str(verilog.convert(self.create(), name=CORE, platform=platform, emit_src=False))
+
+    @cached_property
+    def verilog(self) -> str:
+        """The core, with no vendor primitive."""
+        return self.verilog_for("")

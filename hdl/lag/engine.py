@@ -1,0 +1,51 @@
+"""What the lag loop needs of an engine, and the folded engine in that form."""
+
+from typing import Any
+
+from amaranth import Array, Module
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from loopwire.hdl.folded.engine import FoldedEngine
+from loopwire.hdl.units.memory import READ_LATENCY
+from loopwire.hdl.units.pipeline import delay, register
+
+
+class WindowEngine(wiring.Component):
+    """Each `ask` about the `window`, oldest token first, is `answered` once, and in order."""
+
+    overlaps = False
+    """Whether it can be asked on every clock. If not, the window must rest until the answer."""
+
+    def __init__(self, positions: int, token_bits: int, **members: wiring.Member) -> None:
+        super().__init__(
+            {
+                "ask": In(1),
+                "window": In(token_bits).array(positions),
+                "answered": Out(1),
+                "answer": Out(token_bits),
+                **members,
+            }
+        )
+
+
+class FoldedWindowEngine(WindowEngine):
+    def __init__(self, folded: FoldedEngine) -> None:
+        self._folded = folded
+        work = folded.schedule.plan.work
+        streamed = {"weights": folded.signature.members["weights"]} if work.streamed else {}
+        super().__init__(work.positions, work.token_bits, **streamed)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.folded = folded = self._folded
+        if "weights" in self.signature.members:
+            wiring.connect(m, wiring.flipped(self.weights), folded.weights)
+        position = delay(m, folded.read_position, READ_LATENCY, "position")
+        m.d.comb += [
+            folded.start.eq(self.ask),
+            folded.read_token.eq(register(m, Array(self.window)[position], "token")),
+            self.answered.eq(folded.done),
+            self.answer.eq(folded.write_token),
+        ]
+        return m

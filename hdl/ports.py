@@ -1,0 +1,56 @@
+"""The core's ports, which all loops name alike."""
+
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+_COMMON = {
+    "clk": "The clock; everything happens on its rising edge.",
+    "start": "A one-clock pulse runs until a halt, `stop` or `max_passes`. Ignored while `busy`.",
+    "busy": "Rises the clock after `start`, and falls when the run is over.",
+    "passes": "The forward passes of the current or last run.",
+    "token_in": "The token to write.",
+    "weights__payload": "The next word of `weights.bin` (little-endian), from word 0 after `rst`.",
+    "weights__valid": "The word is there. After the file's last word comes its first again.",
+    "weights__ready": "The word is taken on a clock where this and `weights__valid` are high.",
+}
+
+STATE_PORTS = _COMMON | {
+    "rst": "Synchronous reset, active high. Hold it for two clocks. It leaves the tokens alone.",
+    "token_addr": "The position to read or write, while not `busy`.",
+    "token_we": "Writes `token_in` at `token_addr`. Ignored while `busy`.",
+    "token_out": "The token at `token_addr`, three clocks later, while not `busy`.",
+    "max_passes": "The most passes to run; read with `start`. With 0, only the stop test runs.",
+    "stop": "Ends the run after the current pass. One clock is enough.",
+    "halted": "The last run ended in a state that the machine's stop test rejects.",
+}
+
+LAG_PORTS = _COMMON | {
+    "rst": "Synchronous reset, active high. Hold it for two clocks. It empties the queue.",
+    "token_addr": "The place to read or write, while not `busy`. The oldest token is at 0.",
+    "token_we": "Writes `token_in` at `token_addr`, and ends the queue there. Not while `busy`.",
+    "token_out": "The token at `token_addr`, four clocks later, while not `busy`.",
+    "max_passes": "The most passes to run; read with `start`.",
+    "stop": "Ends the run after the passes under way. One clock is enough.",
+    "halted": "The last pass of the last run answered with a halt, and left the queue alone.",
+    "length": "How many tokens the queue holds.",
+    "full": "The last run ended before a pass whose tokens had no room. The queue is intact.",
+}
+
+
+def loop_ports(
+    engine: wiring.Component, positions: int, token_bits: int, pass_bits: int
+) -> dict[str, wiring.Member]:
+    members = engine.signature.members
+    return {
+        "token_addr": In(max(1, (positions - 1).bit_length())),
+        "token_in": In(token_bits),
+        "token_we": In(1),
+        "token_out": Out(token_bits),
+        "start": In(1),
+        "max_passes": In(pass_bits),
+        "stop": In(1),
+        "busy": Out(1),
+        "halted": Out(1),
+        "passes": Out(pass_bits),
+        **({"weights": members["weights"]} if "weights" in members else {}),
+    }

@@ -1,0 +1,123 @@
+"""A constant matrix as shifts and adds, in which a pair that several outputs need is added once."""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from loopwire.hdl.unrolled.node import Node
+from loopwire.hdl.unrolled.sums import Term, add, digits
+from loopwire.model.op import Integers
+
+_COLUMNS_TOGETHER = 48
+"""The search takes time with the square of the columns, so wider matrices go in strips."""
+
+Place = tuple[int, int]
+"""A source, and how far it is shifted left."""
+
+
+class Pair(NamedTuple):
+    """`first + sign * second * 2**distance`."""
+
+    first: int
+    second: int
+    distance: int
+    sign: int
+
+
+class AdderGraph:
+    """Sources are the matrix's columns and then the `pairs`. Each output is a dictionary from
+    the places that it adds up to their signs.
+
+    The pair that occurs most becomes a source, again and again, until none occurs twice.
+    """
+
+    def __init__(self, weight: Integers) -> None:
+        self.columns = weight.shape[1]
+        self.pairs: list[Pair] = []
+        self.outputs: list[dict[Place, int]] = [{} for _ in weight]
+        for start in range(0, self.columns, _COLUMNS_TOGETHER):
+            strip = [
+                {
+                    (column, power): sign
+                    for column, factor in enumerate(row, start)
+                    for sign, power in digits(factor)
+                }
+                for row in weight[:, start : start + _COLUMNS_TOGETHER].tolist()
+            ]
+            self._share(strip)
+            for output, part in zip(self.outputs, strip, strict=True):
+                output |= part
+
+    @property
+    def adders(self) -> int:
+        return len(self.pairs) + sum(max(0, len(output) - 1) for output in self.outputs)
+
+    def apply(self, inputs: Sequence[Node]) -> list[list[Term]]:
+        """The terms of each output."""
+        sources = [Term(node) for node in inputs]
+
+        def term(source: int, shift: int, sign: int) -> Term:
+            node, own_shift, own_sign = sources[source]
+            return Term(node, own_shift + shift, own_sign * sign)
+
+        for first, second, distance, sign in self.pairs:
+            sources.append(
+                add(term(first, max(0, -distance), 1), term(second, max(0, distance), sign))
+            )
+        return [[term(*place, sign) for place, sign in output.items()] for output in self.outputs]
+
+    def _share(self, outputs: list[dict[Place, int]]) -> None:
+        counts: Counter[Pair] = Counter()
+        for output in outputs:
+            seen: dict[Place, int] = {}
+            for place, sign in output.items():
+                counts.update(_pairs_with(place, sign, seen))
+                seen[place] = sign
+        waiting = [_ranked(pair, count) for pair, count in counts.items() if count > 1]
+        heapq.heapify(waiting)
+        while waiting:
+            rank = heapq.heappop(waiting)
+            pair = rank[-1]
+            if counts[pair] < 2:
+                continue
+            if rank != _ranked(pair, counts[pair]):
+                heapq.heappush(waiting, _ranked(pair, counts[pair]))
+                continue
+            source = self.columns + len(self.pairs)
+            self.pairs.append(pair)
+            formed = {new for output in outputs for new in _replace(output, pair, source, counts)}
+            for new in formed:
+                heapq.heappush(waiting, _ranked(new, counts[new]))
+
+
+def _ranked(pair: Pair, count: int) -> tuple[int, int, Pair]:
+    """Of pairs equally common, that of older sources is better: it keeps the graph shallow."""
+    return -count, pair.second, pair
+
+
+def _pairs_with(place: Place, sign: int, others: dict[Place, int]) -> list[Pair]:
+    found = []
+    for other, other_sign in others.items():
+        first, second = (place, other) if place < other else (other, place)
+        found.append(Pair(first[0], second[0], second[1] - first[1], sign * other_sign))
+    return found
+
+
+def _replace(
+    output: dict[Place, int], pair: Pair, source: int, counts: Counter[Pair]
+) -> list[Pair]:
+    """Put `source` wherever the output has `pair`. Returns the pairs that this forms."""
+    formed = []
+    for first in [place for place in output if place[0] == pair.first]:
+        second = pair.second, first[1] + pair.distance
+        if first in output and output.get(second) == output[first] * pair.sign:
+            sign = output[first]
+            for place in (first, second):
+                counts.subtract(_pairs_with(place, output.pop(place), output))
+            place = source, min(first[1], second[1])
+            new = _pairs_with(place, sign, output)
+            counts.update(new)
+            formed += new
+            output[place] = sign
+    return formed

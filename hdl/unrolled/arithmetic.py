@@ -1,0 +1,71 @@
+"""`loopwire.model.arithmetic`, with every bias, scale and shift a constant."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from loopwire.hdl.unrolled.logic import fits, masked, placed, saturate, select, shifted, within
+from loopwire.hdl.unrolled.node import Node, constant, range_bits
+from loopwire.hdl.unrolled.parts import Parts
+from loopwire.hdl.unrolled.sums import Term, digits, round_shift, scaled, total
+from loopwire.model.arithmetic import Divider, Requantizer
+
+_TABULATED_BITS = 6
+"""A sum this narrow is requantized by a table, which is smaller than the adders of a scale."""
+
+
+def requantize(
+    parts: Parts, terms: Sequence[Term], requantizer: Requantizer, bias: int, scale: int
+) -> Node:
+    """`Requantizer.compute` of a sum, with one of its biases and one of its scales."""
+    pre_shift, shift, bits = requantizer.pre_shift, requantizer.shift, requantizer.bits
+    half, power = 1 << shift - 1, scale.bit_length() - 1
+    if scale > 0 and scale.bit_count() == 1 and power < shift:
+        # Two shifts are one, and the bias takes the rounding along.
+        offset = bias + (half >> power << pre_shift)
+        return saturate(total(terms, offset, shift=pre_shift + shift - power), bits)
+
+    step = min((term.shift for term in terms), default=0)
+    low, high = (sum(term.ends[end] for term in terms) >> step for end in (0, 1))
+    if range_bits(low, high) <= _TABULATED_BITS and len(digits(scale)) > 1:
+        single = replace(requantizer, bias=np.array([bias]), scale=np.array([scale]))
+        return parts.table(
+            total(terms, shift=step), lambda sums: single.compute(sums[:, None] << step)[:, 0]
+        )
+    if pre_shift > step:
+        operand = Term(total(terms, bias, shift=pre_shift))
+    else:
+        # Nothing of the sum is lost, so the bias can wait and be added with the rounding.
+        operand = Term(total(terms, shift=step), step - pre_shift)
+        half += (bias >> pre_shift) * scale
+    return saturate(total(scaled([operand], scale), half, shift=shift), bits)
+
+
+def divide(parts: Parts, row: Sequence[Node], divisor: Node, divider: Divider) -> list[Node]:
+    """`Divider.compute`. The shifters have only the steps that the divisor's range calls for."""
+    root, fraction_bits = int(divider.root), divider.fraction_bits
+    top = (divisor.high.bit_length() - 1) | root
+    most_zeros = top - (divisor.low.bit_length() - 1)
+    short_by: dict[int, Node] = {}
+    for step in reversed(range(most_zeros.bit_length())):
+        amount = 1 << step
+        short = short_by[amount] = fits(divisor, top + 1 - amount)
+        divisor = within(select(short, shifted(divisor, -amount), divisor), 1, (2 << top) - 1)
+
+    index = masked(shifted(divisor, top - fraction_bits), (1 << fraction_bits) - 1)
+    # `top` is odd for a root, so the lead is odd unless the divisor was short by one.
+    odd_lead = root << fraction_bits
+    if root:
+        index = placed([(index, 0), (short_by.pop(1, constant(0)), fraction_bits)])
+    factor = parts.table(index, lambda indices: divider.table[indices ^ odd_lead].astype(np.int64))
+
+    least_shift = divider.shift + (top >> root) - sum(amount >> root for amount in short_by)
+    results = []
+    for value in row:
+        halves = total(parts.product(value, factor), shift=max(0, least_shift - 1))
+        halves = shifted(halves, min(0, least_shift - 1))
+        for amount, short in short_by.items():
+            halves = select(short, halves, shifted(halves, amount >> root))
+        results.append(saturate(round_shift([Term(halves)], 1), divider.bits))
+    return results

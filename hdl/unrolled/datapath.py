@@ -1,0 +1,158 @@
+"""A whole graph as nodes, from a window of tokens to the answer at its last position."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from loopwire.hdl.resources import Resources
+from loopwire.hdl.target import Family
+from loopwire.hdl.unrolled.logic import within
+from loopwire.hdl.unrolled.node import LUT_NS, Node
+from loopwire.hdl.unrolled.ops import Rows, unroll
+from loopwire.hdl.unrolled.parts import Parts
+from loopwire.machines.errors import LoopwireError
+from loopwire.model.graph import Graph
+from loopwire.model.heads import Heads
+from loopwire.model.integer_ops import Embed, Linear
+from loopwire.model.op import TOKENS
+
+MAX_PRODUCTS = 30_000
+"""More would take minutes to write as Verilog, and fit no part that the open tools know."""
+
+_LEAST_CELLS_PER_PRODUCT = 3
+
+
+class Probe(NamedTuple):
+    """An element of an op's result: the signal that holds it, so many clocks after its window."""
+
+    op: str
+    row: int
+    column: int
+    module: str
+    signal: str
+    clock: int
+    signed: bool
+
+
+def token_bits(graph: Graph) -> int:
+    return max(1, (graph.vocabulary - 1).bit_length())
+
+
+def _deciding_last(graph: Graph) -> Graph:
+    return replace(graph, ops=(*graph.ops[:-1], replace(graph.head, last_only=True)))
+
+
+def count_products(graph: Graph) -> int:
+    """The multiplications of a pass, those by zero aside. It is quick, and nodes are not."""
+    graph, count = _deciding_last(graph), 0
+    for op in graph.ops:
+        rows, width = graph.rows[op.name], graph.shapes[op.name].width
+        if isinstance(op, Embed):
+            count += rows * width * len(op.fields)
+        elif isinstance(op, Linear):
+            count += rows * int(np.count_nonzero(op.weight))
+        elif isinstance(op, Heads):
+            count += rows * graph.positions * (graph.shapes[op.inputs[0]].width + width)
+    return count
+
+
+def may_fit(graph: Graph, luts: int) -> bool:
+    """Whether it is worth working out the graph's datapath to see."""
+    return count_products(graph) <= min(MAX_PRODUCTS, luts // _LEAST_CELLS_PER_PRODUCT)
+
+
+def _reached(roots: Iterable[Node], known: Container[Node] = ()) -> dict[Node, None]:
+    """The varying nodes that the roots depend on, short of those known, in a repeatable order."""
+    found: dict[Node, None] = {}
+    waiting = list(roots)
+    while waiting:
+        node = waiting.pop()
+        if not (node.is_constant or node in found or node in known):
+            found[node] = None
+            waiting += node.operands
+    return found
+
+
+class Datapath:
+    """Only what the answer depends on is kept. `modules` has each op's nodes, and `names` a name
+    for every node. `held` is for how many clocks each must be kept for its last reader."""
+
+    def __init__(self, graph: Graph, family: Family, multipliers: int) -> None:
+        if (products := count_products(graph)) > MAX_PRODUCTS:
+            raise LoopwireError(
+                f"the unrolled engine takes at most {MAX_PRODUCTS:,} multiplications a pass, and "
+                f"this model has {products:,}; use the folded engine"
+            )
+        self.graph, self.family = _deciding_last(graph), family
+        self.token_bits = token_bits(graph)
+        self.window = [
+            Node(kind="token", low=0, high=(1 << self.token_bits) - 1, arrival=LUT_NS)
+            for _ in range(graph.positions)
+        ]
+        parts = Parts(family, multipliers)
+        values = self._unroll(parts)
+        self.logic_multipliers = parts.logic_multipliers
+        ((self.answer,),) = values[graph.head.name]
+        self.latency = self.answer.clock + 1
+
+        self.modules: dict[str, list[Node]] = {}
+        self.names = {token: f"token_{position}" for position, token in enumerate(self.window)}
+        self.probes: list[Probe] = []
+        live = _reached([self.answer])
+        for op in graph.ops:
+            self._add_module(op.name, values[op.name], live)
+        self.held = dict.fromkeys(self.names, 0) | {self.answer: 1}
+        for node in live:
+            for operand in node.operands:
+                if not operand.is_constant:
+                    self.held[operand] = max(self.held[operand], node.start - operand.clock)
+
+    def _unroll(self, parts: Parts) -> dict[str, Rows]:
+        graph = self.graph
+        values: dict[str, Rows] = {TOKENS: [[token] for token in self.window]}
+        for op in graph.ops:
+            arrays = {name: np.array([values[name]], object) for name in op.inputs}
+            rows = unroll(parts, op, *(rows[0].tolist() for rows in graph.arguments(op, arrays)))
+            # Each element gets a node of its own, even where an op passes its input on.
+            values[op.name] = [[within(node, node.low, node.high) for node in row] for row in rows]
+        return values
+
+    def _add_module(self, op: str, rows: Rows, live: Container[Node]) -> None:
+        # An op's name is the user's text, and only its letters and digits get into the Verilog.
+        module = f"op{len(self.modules)}_{re.sub(r'[^A-Za-z0-9]+', '_', op)[:40]}"
+        results = {}
+        for row, nodes in enumerate(rows, self.graph.positions - len(rows)):
+            for column, node in enumerate(nodes):
+                if node in live:
+                    name = results[node] = f"{module}_r{row}_c{column}"
+                    self.probes.append(
+                        Probe(op, row, column, module, name, node.clock, node.low < 0)
+                    )
+        self.modules[module] = list(reversed(_reached(results, self.names)))
+        counts: Counter[str] = Counter()
+        for node in self.modules[module]:
+            self.names[node] = results.get(node) or f"{node.kind}_{counts[node.kind]}"
+            counts[node.kind] += 1
+
+    def cells(self, nodes: Iterable[Node]) -> int:
+        """Estimated. A cell has a register too, which logic that ends there gets for nothing."""
+        luts = sum(node.cost.luts for node in nodes)
+        if not self.family.packs_registers:
+            return round(luts)
+        lone = sum(node.bits * max(0, self.held[node] - bool(node.arrival)) for node in nodes)
+        return round(luts + lone)
+
+    @cached_property
+    def resources(self) -> Resources:
+        nodes = list(self.names)
+        return Resources(
+            multipliers=sum(node.cost.multipliers for node in nodes),
+            block_rams=sum(node.cost.block_rams for node in nodes),
+            luts=self.cells(nodes),
+            stream_words=0,
+        )

@@ -1,0 +1,159 @@
+"""Each op of `loopwire.model.integer_ops` as nodes. A value is a list of its last rows."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from loopwire.hdl.unrolled import logic
+from loopwire.hdl.unrolled.adder_graph import AdderGraph
+from loopwire.hdl.unrolled.arithmetic import divide, requantize
+from loopwire.hdl.unrolled.node import Node, constant
+from loopwire.hdl.unrolled.parts import Parts
+from loopwire.hdl.unrolled.sums import Term, round_shift, scaled, total
+from loopwire.model import integer_ops as ops
+from loopwire.model.arithmetic import Requantizer, table_bits
+from loopwire.model.fields import Argmax, Field, features, spans
+from loopwire.model.op import Integers, Op
+
+Row = list[Node]
+Rows = list[Row]
+
+_BITS_TOGETHER = 4
+"""Fields that fit one LUT's inputs together are embedded together."""
+
+
+def unroll(parts: Parts, op: Op, *inputs: Rows) -> Rows:
+    match op:
+        case ops.Embed():
+            return _requantized(parts, [_embed(parts, op, *row) for row in inputs[0]], op.output)
+        case ops.Linear():
+            graph = AdderGraph(op.weight)
+            sums = [graph.apply([*map(logic.fanned_out, row)]) for row in inputs[0]]
+            return _requantized(parts, sums, op.output)
+        case ops.Attention():
+            return _attention(parts, op, *inputs)
+        case ops.Norm():
+            return [_norm(parts, op, row) for row in inputs[0]]
+        case ops.Rotate():
+            return _rotate(parts, op, *inputs)
+        case Argmax():
+            return [[_decide(op, row)] for row in inputs[0]]
+    return [
+        [_elementwise(parts, op, *nodes) for nodes in zip(*rows, strict=True)]
+        for rows in zip(*inputs, strict=True)
+    ]
+
+
+def _elementwise(parts: Parts, op: Op, *nodes: Node) -> Node:
+    match op:
+        case ops.Add():
+            return logic.saturate(total(map(Term, nodes)), op.bits)
+        case ops.Multiply():
+            return logic.saturate(round_shift(parts.product(*nodes), op.shift), op.bits)
+    assert isinstance(op, ops.Table)
+    return parts.table(nodes[0], op.compute)
+
+
+def _requantized(parts: Parts, sums: list[list[list[Term]]], output: Requantizer) -> Rows:
+    shape = len(sums), len(sums[0])
+    biases, scales = (
+        np.broadcast_to(np.atleast_2d(array)[-len(sums) :], shape).tolist()
+        for array in (output.bias, output.scale)
+    )
+    return [
+        [requantize(parts, terms, output, *rest) for terms, *rest in zip(*row, strict=True)]
+        for row in zip(sums, biases, scales, strict=True)
+    ]
+
+
+def _field_groups(fields: Sequence[Field]) -> Iterator[tuple[list[Field], slice]]:
+    group: list[Field] = []
+    start = 0
+    for field, columns in spans(fields):
+        if group and sum(each.mask for each in (*group, field)).bit_count() > _BITS_TOGETHER:
+            yield group, slice(start, columns.start)
+            group, start = [], columns.start
+        group.append(field)
+    yield group, slice(start, None)
+
+
+def _embed(parts: Parts, op: ops.Embed, token: Node) -> list[list[Term]]:
+    """At most one column of a field is on, so a field's share of a sum is a look-up."""
+    sums: list[list[Term]] = [[] for _ in op.weight]
+    for fields, columns in _field_groups(op.fields):
+        mask = sum(field.mask for field in fields) & (1 << token.bits) - 1
+        tokens = np.flatnonzero(np.arange(mask + 1) & ~mask == 0)
+        shares = features(fields, tokens).astype(np.int64) @ op.weight[:, columns].T
+        index = logic.masked(token, mask)
+        for terms, share in zip(sums, shares.T, strict=True):
+            terms += scaled([Term(parts.table(index, share.take))], op.one)
+    return sums
+
+
+def _dot(parts: Parts, left: Sequence[Node], right: Sequence[Node]) -> list[Term]:
+    return [term for pair in zip(left, right, strict=True) for term in parts.product(*pair)]
+
+
+def _softmax(parts: Parts, op: ops.Attention, scores: Row) -> Row:
+    highest, _ = logic.first_highest(scores)
+    weights = []
+    for score in scores:
+        distance = total([Term(highest), Term(score, sign=-1)])
+        distance = logic.within(distance, 0, distance.high)
+        last = constant(len(op.exp) - 1)
+        index = logic.select(logic.fits(distance, table_bits(op.exp)), distance, last)
+        index = logic.within(index, 0, last.low)
+        weights.append(parts.table(index, op.exp.astype(np.int64).take))
+    # The highest score's own weight is always among them.
+    whole = total(map(Term, weights))
+    return divide(parts, weights, logic.within(whole, int(op.exp[0]), whole.high), op.divider)
+
+
+def _attention(parts: Parts, op: ops.Attention, queries: Rows, keys: Rows, values: Rows) -> Rows:
+    def part(row: Row, head: int, heads: int) -> Row:
+        return row[head * len(row) // heads : (head + 1) * len(row) // heads]
+
+    sums = []
+    for position, query in enumerate(queries, len(keys) - len(queries)):
+        seen = position + 1 if op.causal else len(keys)
+        mixed = []
+        for head in range(op.heads):
+            shared = partial(part, head=head * op.kv_heads // op.heads, heads=op.kv_heads)
+            bias, scale = op.scores.bias[head].item(), op.scores.scale[head].item()
+            dots = [_dot(parts, part(query, head, op.heads), shared(key)) for key in keys[:seen]]
+            scores = [requantize(parts, dot, op.scores, bias, scale) for dot in dots]
+            shares = _softmax(parts, op, scores)
+            columns = zip(*map(shared, values[:seen]), strict=True)
+            mixed += [_dot(parts, shares, column) for column in columns]
+        sums.append(mixed)
+    return _requantized(parts, sums, op.output)
+
+
+def _norm(parts: Parts, op: ops.Norm, row: Row) -> Row:
+    if op.center:
+        factor, shift = op.mean_factor(len(row)), op.mean_shift(len(row))
+        mean = round_shift(scaled([Term(total(map(Term, row)))], factor), shift)
+        # The factor is rounded down, which can only draw the mean toward zero.
+        ends = [0, *(end for node in row for end in (node.low, node.high))]
+        mean = logic.fanned_out(logic.within(mean, min(ends), max(ends)))
+        row = [total([Term(node), Term(mean, sign=-1)]) for node in row]
+    squares = total(_dot(parts, row, row), op.epsilon)
+    return divide(parts, row, logic.within(squares, op.epsilon, squares.high), op.divider)
+
+
+def _rotate(parts: Parts, op: ops.Rotate, rows: Rows) -> Rows:
+    partners: Integers = op.partner
+    along = _requantized(parts, [[[Term(node)] for node in row] for row in rows], op.cos)
+    across = _requantized(parts, [[[Term(row[i])] for i in partners] for row in rows], op.sin)
+    return [
+        [logic.saturate(total(map(Term, pair)), op.bits) for pair in zip(*both, strict=True)]
+        for both in zip(along, across, strict=True)
+    ]
+
+
+def _decide(op: Argmax, logits: Row) -> Node:
+    def choice(part: Row) -> Node:
+        return logic.is_positive(part[0]) if len(part) == 1 else logic.first_highest(part)[1]
+
+    return logic.placed([(choice(logits[span]), field.shift) for field, span in spans(op.fields)])

@@ -1,0 +1,159 @@
+"""Checks a core with the lag loop on every clock: its windows, its ops and its queue."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loopwire.hdl.design import Design
+from loopwire.hdl.lag.design import LagDesign
+from loopwire.hdl.unrolled.datapath import Datapath, Probe
+from loopwire.machines.lag import Emission, spell
+from loopwire.model.graph import Graph
+from loopwire.sim.backend import HardwareMismatch
+from loopwire.sim.monitor import WriteMonitor, read
+
+WATCHED = ("ask", "answered", "answer", "window*", "write*", "op*_r*_c*")
+"""The inner signals that the simulator must expose, besides those of the folded engine."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LagChecks:
+    """As much of a design as the monitor needs, in a form that can be sent to the simulator."""
+
+    graph: Graph
+    emissions: tuple[Emission, ...]
+    capacity: int
+    burst: int
+    folded: Design | None
+    probes: tuple[Probe, ...]
+
+    @classmethod
+    def of(cls, design: LagDesign) -> "LagChecks":
+        return cls(
+            graph=design.graph,
+            emissions=tuple(design.speller.emissions),
+            capacity=design.capacity,
+            burst=design.speller.most_tokens,
+            folded=design.folded,
+            probes=tuple(design.engine.probes) if isinstance(design.engine, Datapath) else (),
+        )
+
+
+class LagMonitor:
+    """Keeps a queue of its own, which it advances by the integer model whenever the engine is
+    asked. That is ahead of the core, whose values and writes must then come in the same order."""
+
+    def __init__(self, dut: Any, checks: LagChecks) -> None:
+        self._dut, self._checks, self._checked = dut, checks, 0
+        engine = dut.engine
+        self._window = [getattr(engine, f"window__{i}") for i in range(checks.graph.positions)]
+        self._written = [getattr(dut.queue, f"write_tokens__{i}") for i in range(checks.burst)]
+        self._signals = [getattr(getattr(engine, p.module), p.signal) for p in checks.probes]
+        self._folded = None
+        if checks.folded:
+            token_port = engine.folded.write, engine.folded.write_position, engine.answer
+            self._folded = WriteMonitor(engine.folded, checks.folded, token_port)
+        self.reset()
+
+    def reset(self) -> None:
+        if self._folded:
+            self._folded.reset()
+        self._queue: deque[int] = deque()
+        self._head = self._cycle = self._asked = self._discarded = 0
+        self._ended = False
+        self._values: dict[int, list[tuple[Probe, Any, int, int]]] = defaultdict(list)
+        self._answers: deque[tuple[int, int]] = deque()
+        self._writes: deque[tuple[int, list[int]]] = deque()
+
+    @property
+    def checked(self) -> int:
+        return self._checked + (self._folded.checked if self._folded else 0)
+
+    def sample(self) -> None:
+        """Look at the signals that the coming edge will act on."""
+        dut = self._dut
+        self._cycle += 1
+        if read(dut.engine.ask):
+            self._on_ask()
+        if self._folded:
+            self._folded.sample()
+        for due in self._values.pop(self._cycle, ()):
+            self._compare(*due)
+        if read(dut.engine.answered):
+            self._on_answer()
+        if count := read(dut.queue.write_count):
+            self._on_write(read(dut.queue.write_address), [*map(read, self._written[:count])])
+        if not read(dut.busy):
+            self._while_idle()
+
+    def _while_idle(self) -> None:
+        dut = self._dut
+        if self._answers or self._writes:
+            raise self._mismatch("the run ended with a pass or a write still to come")
+        if read(dut.token_we):
+            address, token = read(dut.token_addr), read(dut.token_in)
+            self._queue = deque([*self._queue][:address] + [token])
+            self._writes.append(((self._head + address) % self._checks.capacity, [token]))
+        if read(dut.start):
+            self._cycle = self._asked = self._discarded = 0
+            self._ended = False
+
+    def _on_ask(self) -> None:
+        graph, first = self._checks.graph, self._discarded
+        self._asked += 1
+        places = range(first, min(first + graph.positions, len(self._queue)))
+        window, seen = [self._queue[place] for place in places], [*map(read, self._window)]
+        if seen != window:
+            raise self._mismatch(f"pass {self._asked} got the window {seen}, not {window}")
+        values = graph.trace(np.array([window]))
+        for probe, signal in zip(self._checks.probes, self._signals, strict=True):
+            value = values[probe.op][0, probe.row - graph.positions]
+            expected = value.item(probe.column)
+            self._values[self._cycle + probe.clock].append((probe, signal, expected, self._asked))
+        if self._folded:
+            self._folded.tokens[:] = window
+        answer = values[graph.head.name].item(-1)
+        self._answers.append((self._asked, answer))
+        self._advance(list(spell(self._checks.emissions, answer)))
+
+    def _advance(self, tokens: list[int]) -> None:
+        queue, capacity = self._queue, self._checks.capacity
+        self._ended |= not tokens or len(queue) - 1 + len(tokens) > capacity
+        if self._ended:
+            self._discarded += 1
+            return
+        self._writes.append(((self._head + len(queue)) % capacity, tokens))
+        self._head += 1
+        queue.popleft()
+        queue.extend(tokens)
+
+    def _compare(self, probe: Probe, signal: Any, expected: int, number: int) -> None:
+        value, bits = read(signal), len(signal)
+        if probe.signed:
+            value -= value >> bits - 1 << bits
+        if value != expected:
+            raise self._mismatch(
+                f"pass {number}, op {probe.op}, element [{probe.row}, {probe.column}]: "
+                f"the RTL has {value}, the integer model has {expected}"
+            )
+        self._checked += 1
+
+    def _on_answer(self) -> None:
+        if not self._answers:
+            raise self._mismatch("an answer, where none is due")
+        (number, expected), answer = self._answers.popleft(), read(self._dut.engine.answer)
+        if answer != expected:
+            raise self._mismatch(f"pass {number} answered {answer}, the integer model {expected}")
+
+    def _on_write(self, address: int, tokens: list[int]) -> None:
+        if not self._writes:
+            raise self._mismatch(f"the queue got {tokens}, where nothing is due")
+        due_address, due = self._writes.popleft()
+        if (address, tokens) != (due_address, due):
+            raise self._mismatch(f"the queue got {tokens} at {address}, not {due} at {due_address}")
+        self._checked += len(tokens)
+
+    def _mismatch(self, problem: str) -> HardwareMismatch:
+        return HardwareMismatch(f"cycle {self._cycle}, {problem}")
