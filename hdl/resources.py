@@ -9,7 +9,7 @@ from loopwire.hdl.folded.stage import beat_layout
 from loopwire.hdl.folded.stream_feed import StreamFeed
 from loopwire.hdl.plan.layout import ceil_div
 from loopwire.hdl.plan.parameters import Parameters
-from loopwire.hdl.plan.plan import ARRAY, Plan
+from loopwire.hdl.plan.plan import Plan
 from loopwire.hdl.state_loop import StateLoop
 from loopwire.hdl.target import Target
 from loopwire.hdl.units.memory import MemoryShape
@@ -56,13 +56,12 @@ def _memory_cells(memory: MemoryShape) -> float:
 
 def _array_cells(plan: Plan) -> float:
     work, lanes, depth = plan.work, plan.shape.lanes, plan.shape.depth
-    adders = lanes * ((depth - 1) * (work.left_bits + plan.right_bits + 6) + 2 * work.sum_bits)
-    right = lanes * depth * plan.right_bits * (1.4 if "keys" in plan.placement.words else 0)
-    in_logic = sum(
-        depth * work.left_bits * plan.right_bits if name == ARRAY else (work.value_bits + 1) ** 2
-        for name in plan.in_logic
-    )
-    return adders + right + depth * (work.left_bits + 2) + 2.2 * lanes * in_logic
+    trees = max(0, depth - plan.logic_columns - 1) * (work.left_bits + plan.right_bits + 6)
+    right = depth * plan.right_bits * (1.4 if "keys" in plan.placement.words else 0)
+    columns = plan.logic_columns * ceil_div(work.left_bits, 2) * (2 * plan.right_bits + 9)
+    others = 2.2 * len(plan.in_logic) * (work.value_bits + 1) ** 2
+    lane = trees + right + columns + others + (6 if plan.logic_columns else 2) * work.sum_bits
+    return lanes * lane + (depth + 3 * plan.logic_columns) * (work.left_bits + 2)
 
 
 def _lane_cells(plan: Plan) -> float:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from loopwire.hdl.folded.schedule import Schedule
 from loopwire.hdl.plan.layout import ArrayShape
 from loopwire.hdl.plan.lowering import lower
 from loopwire.hdl.plan.parameters import STREAM_BITS, Parameters
-from loopwire.hdl.plan.plan import ARRAY, Plan, Workload
+from loopwire.hdl.plan.plan import Plan, Workload
 from loopwire.hdl.resources import estimate
 from loopwire.hdl.target import Target
 from loopwire.model.arithmetic import signed_bits
@@ -20,18 +22,25 @@ _DEPTH_IN_LOGIC = 8
 """The most multipliers that an array gets on a part with no DSP block."""
 
 _LOGIC_PENALTY = 0.05
-"""What a multiplier in logic is taken to cost in clock rate."""
+"""What a lane's multiplier in logic is taken to cost in clock rate."""
+
+_COLUMNS_PENALTY = 0.15
+"""How much faster an array has to be, to be worth the routing time of columns in logic."""
+
+_CROWDED_SHARE = 0.4
+"""Such columns are not added past this share of the chip, where the clock would begin to fall."""
 
 _NEAR_TIE = 0.01
 """A larger array has to be this much faster to be worth its multipliers."""
 
 
-def workload(graph: Graph, *, streamed: bool) -> Workload:
+def workload(graph: Graph, *, streamed: bool, overlap: bool = False) -> Workload:
     return Workload(
-        jobs=tuple(lower(graph, fuse_products=not streamed)),
+        jobs=tuple(lower(graph, fuse_products=not streamed, overlap=overlap)),
         positions=graph.positions,
         token_bits=max(1, (graph.vocabulary - 1).bit_length()),
         streamed=streamed,
+        overlap=overlap,
     )
 
 
@@ -57,17 +66,22 @@ def _busy_clocks(plan: Plan) -> int:
 def _candidates(work: Workload, target: Target) -> Iterator[tuple[int, Plan]]:
     """For each number of lanes, each depth that is faster than all smaller ones."""
     budget, others = target.multipliers, work.lane_multipliers
-    for lanes in range(1, math.isqrt(max(1, budget)) + 1):
-        # A single lane may do its other multiplications in logic, so that any budget works.
-        deepest = (budget or _DEPTH_IN_LOGIC) if lanes == 1 else budget // lanes - len(others)
+    for lanes in range(1, math.isqrt(max(1, 2 * budget)) + 1):
+        in_dsps = max(0, budget // lanes - len(others))
+        # Logic may double the DSP blocks' columns.
+        deepest = 2 * in_dsps if budget else _DEPTH_IN_LOGIC
         best = math.inf
-        for depth in _useful_depths(work, lanes, deepest):
-            plan = Plan(
-                work=work,
-                shape=ArrayShape(lanes=lanes, depth=depth),
-                family=target.family,
-                in_logic=others[budget - depth :] if budget else (ARRAY, *others),
-            )
+        for depth in _useful_depths(work, lanes, max(deepest, budget if lanes == 1 else 0)):
+            shape = ArrayShape(lanes=lanes, depth=depth)
+            plan = Plan(work=work, shape=shape, family=target.family)
+            if lanes == 1 and (depth <= budget or not budget):
+                # A single lane may do its other multiplications in logic, so any budget works.
+                spare = max(0, budget - depth)
+                plan = replace(plan, in_logic=others[spare:], logic_columns=0 if budget else depth)
+            elif depth > in_dsps:
+                plan = replace(plan, logic_columns=depth - in_dsps)
+                if estimate(plan).luts > _CROWDED_SHARE * target.luts:
+                    break
             if (clocks := _busy_clocks(plan)) < best:
                 best = clocks
                 yield clocks, plan
@@ -88,7 +102,17 @@ def fitting_engine(graph: Graph, target: Target) -> Plan | None:
     # Most of a search that fails is spared by looking at the weights alone.
     needed = weight_bits(graph)
     plans = rank_engines(graph, target, [streamed for streamed in room if needed <= room[streamed]])
-    return next((plan for plan in plans if not estimate(plan).excess(target)), None)
+    plan = next((plan for plan in plans if not estimate(plan).excess(target)), None)
+    return plan and _with_overlap(graph, plan, target)
+
+
+def _with_overlap(graph: Graph, plan: Plan, target: Target) -> Plan:
+    """The plan with fewer waits, if that is worth the memory and there is room for it."""
+    if plan.work.streamed:
+        return plan
+    overlapped = replace(plan, work=workload(graph, streamed=False, overlap=True))
+    faster = Schedule(overlapped).cycles * (1 + _NEAR_TIE) < Schedule(plan).cycles
+    return overlapped if faster and not estimate(overlapped).excess(target) else plan
 
 
 def size_engine(graph: Graph, target: Target) -> Plan:
@@ -103,7 +127,8 @@ def rank_engines(graph: Graph, target: Target, streamed: Iterable[bool]) -> list
 
     def rank(candidate: tuple[int, Plan]) -> tuple[int, bool, int]:
         clocks, plan = candidate
-        cost = clocks * (1 + _LOGIC_PENALTY * len(plan.in_logic))
+        penalty = _LOGIC_PENALTY * len(plan.in_logic) + _COLUMNS_PENALTY * bool(plan.logic_columns)
+        cost = clocks * (1 + penalty)
         return round(math.log(cost) / _NEAR_TIE), plan.work.streamed, plan.all_multipliers
 
     candidates = [candidate for work in works for candidate in _candidates(work, target)]

@@ -20,12 +20,15 @@ def sized_design(graph, multipliers, guards=()):
     return Design(graph=graph, guards=guards, plan=size_engine(graph, target), target=target)
 
 
-def shaped_design(graph, lanes, depth, *, streamed=False, family="ecp5", guards=()):
+def shaped_design(
+    graph, lanes, depth, *, streamed=False, family="ecp5", guards=(), in_logic=0, overlap=False
+):
     target = roomy(4096, family)
     plan = Plan(
-        work=workload(graph, streamed=streamed),
+        work=workload(graph, streamed=streamed, overlap=overlap),
         shape=ArrayShape(lanes=lanes, depth=depth),
         family=target.family,
+        logic_columns=in_logic,
     )
     return Design(graph=graph, guards=guards, plan=plan, target=target)
 

@@ -20,8 +20,8 @@ from loopwire.hdl.folded.sequencer import Sequencer
 from loopwire.hdl.folded.stage import Stage
 from loopwire.hdl.folded.store import Store
 from loopwire.hdl.folded.stream_feed import StreamFeed
+from loopwire.hdl.plan.jobs import LEFT_ROLES
 from loopwire.hdl.plan.parameters import STREAM_BITS
-from loopwire.hdl.plan.plan import ARRAY
 from loopwire.hdl.units.array import Array
 from loopwire.hdl.units.pipeline import drive, lookup
 
@@ -81,8 +81,9 @@ class FoldedEngine(wiring.Component):
         right = place("right", Right(plan), timing.fetched)
         m.d.comb += [self.read_position.eq(beats[0].row), left.token.eq(self.read_token)]
         drive(m, right.weights, feed.weights)
-        if "inputs" in stores:
-            drive(m, left.stored, stores["inputs"].word)
+        for role, ports in zip(LEFT_ROLES, left.stored, strict=True):
+            if role.memory in stores:
+                drive(m, ports, stores[role.memory].word)
         if "keys" in stores:
             drive(m, right.stored, stores["keys"].word)
 
@@ -92,7 +93,7 @@ class FoldedEngine(wiring.Component):
             left_bits=plan.work.left_bits,
             right_bits=plan.right_bits,
             sum_bits=plan.work.sum_bits,
-            in_logic=ARRAY in plan.in_logic,
+            logic_columns=plan.logic_columns,
             keep_products=plan.family.keeps_products,
         )
         m.d.comb += array.first.eq(beats[timing.operands].first_chunk)

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from loopwire.hdl.folded.beats import Timeline
 from loopwire.hdl.folded.stage import Stage
+from loopwire.hdl.plan.jobs import LEFT_ROLES, Role, Tensor
 from loopwire.hdl.plan.plan import Plan
 from loopwire.hdl.units.pipeline import drive, lookup, register, registers
 from loopwire.model.fields import patterns
@@ -29,7 +30,7 @@ class Left(Stage):
         super().__init__(
             plan,
             token=In(plan.work.token_bits),
-            stored=In(operands).array(plan.shape.depth),
+            stored=In(operands).array(len(LEFT_ROLES), plan.shape.depth),
             left=Out(operands).array(plan.shape.depth),
         )
 
@@ -49,9 +50,13 @@ class Left(Stage):
         ]
         one = lookup(m, beats[3].job, [embed.one if embed else 0 for embed in embeds], "one")
         features = self._features(m, beats, embeds)
+        lefts = [p.left if p and isinstance(p.left, Tensor) else None for p in products]
+        sources = [each.left_role is Role.NORMALIZED if each else None for each in lefts]
+        is_normalized = lookup(m, beats[3].job, sources, "is_normalized")
+        values = [Mux(is_normalized, late, plain) for plain, late in zip(*self.stored, strict=True)]
         left = [
             Mux(keep, value, Mux(on, one, 0))[: len(value)].as_signed()
-            for keep, value, on in zip(kept, self.stored, features, strict=True)
+            for keep, value, on in zip(kept, values, features, strict=True)
         ]
         drive(m, self.left, registers(m, left, "operand"))
         return m

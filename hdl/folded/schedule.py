@@ -5,7 +5,7 @@ import numpy as np
 from loopwire.hdl.folded.sequencer import Sequencer
 from loopwire.hdl.folded.stream_feed import StreamFeed
 from loopwire.hdl.folded.timing import Timing
-from loopwire.hdl.plan.jobs import Role, Tensor
+from loopwire.hdl.plan.jobs import LEFT_ROLES, Role, Tensor
 from loopwire.hdl.plan.parameters import Parameters
 from loopwire.hdl.plan.plan import Plan
 from loopwire.model.op import Integers
@@ -63,9 +63,9 @@ class Schedule:
         bounds = [0]
         for role, tensor in job.reads():
             readable = self._readable[tensor] - self.timing.read_port(role.memory)
-            if role in (Role.INPUTS, Role.SIDE):
+            if role in (*LEFT_ROLES, Role.SIDE):
                 first_read = self.issued(index, np.arange(job.rows), 0)
-                first_read -= chunks - 1 if role is Role.INPUTS else 0
+                first_read -= chunks - 1 if role in LEFT_ROLES else 0
                 readable = readable[-job.rows :] - first_read
             bounds.append(int(readable.max()))
         for memory, place in self.plan.placement.destinations[index].items():

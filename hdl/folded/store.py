@@ -57,12 +57,18 @@ class Store(Stage):
             here = [place is not None and place.from_row_op == from_row_op for place in places]
             return only(Timeline(m, beat, name)[1], lookup(m, beat.job, here, f"{name}_here"))
 
-        beat, word = wanted(self.beat, False, "result"), pack(self.result, self._bits)
-        if any(place and place.from_row_op for place in places):
-            late = wanted(self.row_beat, True, "row_result")
+        sources = [
+            (wanted(beat, from_row_op, name), pack(values, self._bits))
+            for beat, from_row_op, name, values in (
+                (self.beat, False, "result", self.result),
+                (self.row_beat, True, "row_result", self.row_result),
+            )
+            if any(place and place.from_row_op == from_row_op for place in places)
+        ]
+        beat, word = sources[0]
+        for late, late_word in sources[1:]:
             beat = data.View(beat.shape(), Mux(late.valid, late, beat))
-            is_late = delay(m, late.valid, self.LEAD - 1, "is_row_result")
-            word = Mux(is_late, pack(self.row_result, self._bits), word)
+            word = Mux(delay(m, late.valid, self.LEAD - 1, "is_row_result"), late_word, word)
         beats = Timeline(m, beat, "write")
 
         first_groups = [place.first_group if place else None for place in places]
@@ -125,6 +131,7 @@ class Store(Stage):
         def offset(role: Role) -> Value:
             strip, step = {
                 Role.INPUTS: (beat.chunk, beat.row),
+                Role.NORMALIZED: (beat.chunk, beat.row),
                 Role.KEYS: (beat.chunk, beat.group),
                 Role.VALUES: (beat.group, beat.chunk),
                 Role.SIDE: (beat.group, beat.row),

@@ -16,7 +16,8 @@ class Timing:
     def __init__(self, plan: Plan) -> None:
         self.fetched = Store.READ_LATENCY
         self.operands = self.fetched + SELECT_LATENCY
-        self.sums = self.operands + Array.latency(plan.shape.depth)
+        array = Array.latency(plan.shape.depth, plan.logic_columns, plan.work.left_bits)
+        self.sums = self.operands + array
         self.requantized = self.sums + Requantize.LATENCY
         self.combined = self.requantized + Combine.latency(plan)
         self.result = self.combined + Activate.latency(plan)

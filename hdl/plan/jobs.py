@@ -19,6 +19,8 @@ class Role(Enum):
     """How a job reads a tensor, which decides where and how the tensor is stored."""
 
     INPUTS = "inputs"
+    NORMALIZED = "normalized"
+    """Inputs that the row unit writes, in a memory of their own."""
     KEYS = "keys"
     VALUES = "values"
     SIDE = "side"
@@ -28,6 +30,9 @@ class Role(Enum):
         return "keys" if self is Role.VALUES else self.value
 
 
+LEFT_ROLES = Role.INPUTS, Role.NORMALIZED
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tensor:
     """Some columns of the graph's value called `value`, held in the engine's memories."""
@@ -35,6 +40,7 @@ class Tensor:
     value: str
     segments: Segments
     bits: int
+    left_role: Role = Role.INPUTS
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,7 +98,7 @@ class Job:
     def reads(self) -> Iterator[tuple[Role, Tensor]]:
         if self.product is not None:
             if isinstance(self.product.left, Tensor):
-                yield Role.INPUTS, self.product.left
+                yield self.product.left.left_role, self.product.left
             if isinstance(self.product.right, Tensor):
                 assert self.product.right_role is not None
                 yield self.product.right_role, self.product.right

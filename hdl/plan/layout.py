@@ -86,6 +86,7 @@ class ArrayShape:
         per_chunk = self.depth // self.lanes
         rows, groups = {
             Role.INPUTS: (1, per_chunk),
+            Role.NORMALIZED: (1, per_chunk),
             Role.KEYS: (self.lanes, per_chunk),
             Role.VALUES: (self.depth, 1),
             Role.SIDE: (1, 1),

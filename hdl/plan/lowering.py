@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from loopwire.hdl.plan.jobs import Job, Product, Role, Segments, Tensor
+from loopwire.hdl.plan.jobs import LEFT_ROLES, Job, Product, Role, Segments, Tensor
 from loopwire.model.arithmetic import Requantizer
 from loopwire.model.fields import Argmax, spans
 from loopwire.model.graph import Graph
@@ -14,12 +14,14 @@ from loopwire.model.integer_ops import Add, Attention, Embed, Linear, Multiply, 
 from loopwire.model.op import Integers, Op
 
 
-def lower(graph: Graph, *, fuse_products: bool) -> list[Job]:
+def lower(graph: Graph, *, fuse_products: bool, overlap: bool = False) -> list[Job]:
     """The jobs in the order they run.
 
     A row op needs its input row by row. `fuse_products` says that products come in that order.
+    `overlap` spends memory to save waits: row results get a write port of their own, and a head's
+    values are stored beside its keys.
     """
-    lowering = _Lowering(graph)
+    lowering = _Lowering(graph, overlap)
     for op in graph.ops:
         lowering.add(op)
     return _fuse_row_ops(lowering.jobs, fuse_products)
@@ -37,8 +39,8 @@ def field_segments(head: Argmax) -> Segments:
 class _Lowering:
     """A value with one reader stays an open job, so that the reader can extend or slice it."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, overlap: bool) -> None:
+        self.graph, self.overlap = graph, overlap
         self.jobs: list[Job] = []
         self.open: dict[str, Job] = {}
         self.rotations: dict[str, Rotate] = {}
@@ -66,7 +68,7 @@ class _Lowering:
             case Rotate():
                 self.rotations[op.name] = op
             case Norm():
-                result = Tensor(value=op.name, segments=self.whole(op.name), bits=op.divider.bits)
+                result = self.normalized(op, op.name, self.whole(op.name))
                 job = self.load(self.plain(op.inputs[0]), op)
                 self.jobs.append(replace(job, row_op=op, row_result=result))
                 self.tensors[op.name] = result
@@ -84,6 +86,10 @@ class _Lowering:
     def blank(self, name: str) -> Job:
         bits, rows = self.graph.shapes[name].bits, self.graph.rows[name]
         return Job(value=name, segments=self.whole(name), bits=bits, rows=rows)
+
+    def normalized(self, op: Norm | Attention, value: str, segments: Segments) -> Tensor:
+        role = Role.NORMALIZED if self.overlap else Role.INPUTS
+        return Tensor(value=value, segments=segments, bits=op.divider.bits, left_role=role)
 
     def load(self, tensor: Tensor, reader: Op) -> Job:
         job = self.blank(tensor.value)
@@ -165,9 +171,11 @@ class _Lowering:
         for head in range(op.heads):
             if head % sharing == 0:
                 keys = self.head(key, head // sharing, op.kv_heads)
+                if self.overlap:
+                    values = self.head(value, head // sharing, op.kv_heads)
             queries = self.head(query, head, op.heads)
             columns = (np.arange(positions) + head * positions,)
-            shares = Tensor(value=f"{op.name}.softmax", segments=columns, bits=op.divider.bits)
+            shares = self.normalized(op, f"{op.name}.softmax", columns)
             scores = Product(left=queries, right=keys, right_role=Role.KEYS, requantizer=per_key)
             self.jobs.append(
                 replace(
@@ -180,7 +188,7 @@ class _Lowering:
                 )
             )
             # Computed here, the values hide the softmax's latency and take the keys' place.
-            if head % sharing == 0:
+            if head % sharing == 0 and not self.overlap:
                 values = self.head(value, head // sharing, op.kv_heads)
             mix = Product(left=shares, right=values, right_role=Role.VALUES, requantizer=op.output)
             part = (result.segments[head],)
@@ -209,7 +217,7 @@ def _fuse_row_ops(jobs: list[Job], fuse_products: bool) -> list[Job]:
                 reads[role, job.side] > (role is Role.SIDE)
                 and job.row_result is not None
                 and reads[role, job.row_result]
-                for role in (Role.INPUTS, Role.SIDE)
+                for role in (*LEFT_ROLES, Role.SIDE)
             )
             in_order = fuse_products or source.product is None
             if in_order and not clash and source.row_op is None and source.rows == job.rows:

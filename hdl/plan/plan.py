@@ -16,8 +16,6 @@ from loopwire.model.arithmetic import OPERAND_BITS, Divider, signed_bits
 from loopwire.model.integer_ops import Attention, Embed, Multiply, Norm
 from loopwire.model.op import Integers
 
-ARRAY = "array"
-
 
 def _widest(arrays: Iterable[Integers]) -> int:
     return max(2, *(signed_bits(array) for array in {id(a): a for a in arrays}.values()))
@@ -27,13 +25,15 @@ def _widest(arrays: Iterable[Integers]) -> int:
 class Workload:
     """A graph's jobs, with all that does not depend on the array's shape.
 
-    If `streamed`, weights, biases and scales arrive from outside the core.
+    If `streamed`, weights, biases and scales arrive from outside the core. `overlap` is as the
+    jobs were lowered.
     """
 
     jobs: tuple[Job, ...]
     positions: int
     token_bits: int
     streamed: bool
+    overlap: bool = False
 
     @cached_property
     def products(self) -> list[Product]:
@@ -118,12 +118,13 @@ class Workload:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Plan:
-    """`in_logic` names what gets no DSP block: lane multipliers, or the `ARRAY`."""
+    """The lane multipliers named `in_logic`, and the array's last `logic_columns`, are LUTs."""
 
     work: Workload
     shape: ArrayShape
     family: Family
     in_logic: tuple[str, ...] = ()
+    logic_columns: int = 0
 
     @property
     def jobs(self) -> tuple[Job, ...]:
@@ -147,8 +148,7 @@ class Plan:
 
     @property
     def logic_multipliers(self) -> int:
-        per_lane = sum(self.shape.depth if name == ARRAY else 1 for name in self.in_logic)
-        return self.shape.lanes * per_lane
+        return self.shape.lanes * (self.logic_columns + len(self.in_logic))
 
     @property
     def multipliers(self) -> int:
@@ -164,6 +164,7 @@ class Plan:
         lanes, depth = self.shape.lanes, self.shape.depth
         banks, elements = {
             "inputs": (depth // lanes, lanes),
+            "normalized": (depth // lanes, lanes),
             "keys": (lanes * depth, 1),
             "side": (1, lanes),
         }[memory]

@@ -43,7 +43,9 @@ def test_each_option(seed, options, streamed, quick_to_build):
     graph = random_integer_graph(seed, **SMALL | options)
     lanes, depth = SHAPES[(seed + streamed) % len(SHAPES)]
     family = "ice40" if seed % 2 else "ecp5"
-    check(shaped_design(graph, lanes, depth, streamed=streamed, family=family), quick_to_build)
+    choices = {"in_logic": seed % 3, "overlap": not streamed and seed % 4 != 3}
+    design = shaped_design(graph, lanes, depth, streamed=streamed, family=family, **choices)
+    check(design, quick_to_build)
 
 
 @pytest.mark.parametrize("multipliers", [0, 1, 2, 3, 7, 20, 64])
@@ -116,7 +118,7 @@ def unusual_graphs():
 def test_graphs_that_are_no_transformers(name, streamed, quick_to_build):
     floats = Graph(positions=4, vocabulary=5, ops=unusual_graphs()[name])
     graph = convert_graph(floats, random_tokens(floats, 64), weight_bits=6, activation_bits=7)
-    check(shaped_design(graph, 2, 4, streamed=streamed), quick_to_build)
+    check(shaped_design(graph, 2, 4, streamed=streamed, overlap=not streamed), quick_to_build)
 
 
 def test_more_multipliers_are_never_slower(model):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from loopwire.hdl.target import FAMILIES
 from loopwire.hdl.units.arithmetic import normalize, round_half, saturate
 from loopwire.hdl.units.array import Array
+from loopwire.hdl.units.logic_dot import dot_latency, dot_terms, logic_dots
 from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, Ram
 from loopwire.hdl.units.multiplier import MULTIPLY_LATENCY, multiply
 from loopwire.hdl.units.pipeline import Choice, divide, lookup, register, times, tree_depth
@@ -93,15 +94,34 @@ def test_lookups_and_choices_give_each_entry(entries):
     assert seen == [(entries[number], entries[number] + 7) for (number,) in rows]
 
 
-@pytest.mark.parametrize(("lanes", "depth"), [(1, 1), (2, 3), (1, 8)])
-def test_the_array_accumulates_extremes(lanes, depth):
-    array = Array(lanes=lanes, depth=depth, left_bits=8, right_bits=6, sum_bits=19)
+@pytest.mark.parametrize(
+    ("lanes", "depth", "in_logic"),
+    [(1, 1, 0), (2, 3, 0), (1, 8, 0), (1, 1, 1), (2, 5, 3), (1, 34, 1)],
+)
+def test_the_array_accumulates_extremes(lanes, depth, in_logic):
+    array = Array(
+        lanes=lanes, depth=depth, left_bits=8, right_bits=6, sum_bits=21, logic_columns=in_logic
+    )
     rng = np.random.default_rng(0)
     left, right = rng.choice([-128, 127, 5], (6, depth)), rng.choice([-32, 31], (6, lanes, depth))
     rows = [(n % 3 == 0, *left[n].tolist(), *right[n].ravel().tolist()) for n in range(6)]
     inputs = [array.first, *array.left, *(port for lane in array.right for port in lane)]
     sums = np.einsum("ni,nli->nl", left, right).reshape(2, 3, lanes).cumsum(1).reshape(6, lanes)
-    assert np.array_equal(simulate(array, inputs, array.sums, rows, Array.latency(depth)), sums)
+    latency = Array.latency(depth, in_logic, 8)
+    assert np.array_equal(simulate(array, inputs, array.sums, rows, latency), sums)
+
+
+@few
+@given(st.data(), st.integers(2, 15), st.integers(2, 16), st.integers(1, 3))
+def test_dot_products_in_logic(data, left_bits, right_bits, columns):
+    m = Module()
+    left, right = ([Signal(signed(b)) for _ in range(columns)] for b in (left_bits, right_bits))
+    (terms,) = logic_dots(m, left, [right])
+    row = st.tuples(*[words(left_bits)] * columns, *[words(right_bits)] * columns)
+    rows = data.draw(st.lists(row, min_size=1, max_size=8))
+    seen = simulate(m, [*left, *right], terms, rows, dot_latency(columns))
+    assert len(terms) == dot_terms(left_bits)
+    assert list(map(sum, seen)) == [np.dot(row[:columns], row[columns:]) for row in rows]
 
 
 @pytest.mark.parametrize(("depth", "width", "banks"), [(2112, 12, 1), (1584, 8, 4), (5, 3, 2)])
