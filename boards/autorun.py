@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from loopwire.boards.commands import CoreControl, constant_table
 from loopwire.boards.protocol import Identity
+from loopwire.hdl.units.memory import MemoryShape, read_rom
 
 
 class Autorun(wiring.Component):
@@ -15,13 +17,16 @@ class Autorun(wiring.Component):
 
     The link sees a busy core while it loads. It gives up a run not yet begun when the host has
     `claimed` the board. After the run it reads the token at `shown`, and says that it is `showing`,
-    until a host has `greeted` the board.
+    until a host has `greeted` the board. A state too long for logic lies in a `rom`.
     """
 
-    def __init__(self, identity: Identity, state: bytes, shown: int | None) -> None:
+    def __init__(
+        self, identity: Identity, state: bytes, shown: int | None, rom: MemoryShape | None = None
+    ) -> None:
         self.identity = identity
         self.state = state
         self.shown = shown
+        self.rom = rom
         super().__init__(
             {
                 "link": In(CoreControl(identity)),
@@ -37,12 +42,16 @@ class Autorun(wiring.Component):
         m = Module()
         link, core = self.link, self.core
         wiring.connect(m, wiring.flipped(link), wiring.flipped(core))
-        position = Signal(range(self.identity.positions))
-        token = Signal(self.identity.token_bits, reset_less=True)
-        width = 8 * self.identity.token_bytes
-        m.d.sync += token.eq(constant_table(self.state, position, width=width))
+        tokens = np.frombuffer(self.state, f"<u{self.identity.token_bytes}").tolist()
+        position = Signal(range(len(tokens)))
+        if self.rom:
+            token = read_rom(m, self.rom, tokens, position, "program")
+        else:
+            token = Signal(self.identity.token_bits, reset_less=True)
+            width = 8 * self.identity.token_bytes
+            m.d.sync += token.eq(constant_table(self.state, position, width=width))
 
-        endless = core.max_passes[-1].eq(1)  # At least 2**31 passes, for the price of one gate.
+        endless = core.max_passes[-1].eq(1)  # Half of all it can count, for the price of one gate.
 
         def give_way() -> None:
             with m.If(self.claimed):
@@ -55,8 +64,13 @@ class Autorun(wiring.Component):
                 give_way()
             with m.State("fetching"):
                 m.d.comb += link.busy.eq(1)
-                m.next = "writing"
+                m.next = "reading" if self.rom else "writing"
                 give_way()
+            if self.rom:
+                with m.State("reading"):
+                    m.d.comb += link.busy.eq(1)
+                    m.next = "writing"
+                    give_way()
             with m.State("writing"):
                 m.d.comb += [
                     link.busy.eq(1),
@@ -66,7 +80,7 @@ class Autorun(wiring.Component):
                 ]
                 m.d.sync += position.eq(position + 1)
                 m.next = "fetching"
-                with m.If(position == self.identity.positions - 1):
+                with m.If(position == len(tokens) - 1):
                     m.next = "starting"
                 give_way()
             with m.State("starting"):

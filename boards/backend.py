@@ -7,37 +7,69 @@ from loopwire.boards.board import Board, find_board
 from loopwire.boards.computer import Computer
 from loopwire.boards.link import Link
 from loopwire.boards.port import Port, open_port
+from loopwire.boards.queue_link import QueueLink
+from loopwire.boards.session import Session
 from loopwire.boards.virtual import open_virtual
-from loopwire.hdl.design import Design
+from loopwire.hdl.core import Core
+from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.machine import Tokens
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import Hardware, Outcome
+from loopwire.sim.lag_backend import LagBackend, LagOutcome
+from loopwire.sim.lag_core import require_queue
 
 VIRTUAL = "virtual"
 
 
-class BoardCore(Hardware):
-    """Greets the board, and uploads the weights if it has none."""
+def _prepare(link: Session, computer: Computer, progress: Progress) -> None:
+    """Greet the board, and upload the weights if it has none."""
+    progress("waiting for the board", 0, None)
+    if not (link.has_weights() or link.verify_weights()):
+        link.upload(computer.image or b"", progress)
 
+
+class BoardCore(Hardware):
     runs_free = True
 
     def __init__(self, computer: Computer, port: Port, progress: Progress = silent) -> None:
         self.link = Link(port, model_hash=computer.model.digest)
         self._start_cycles, self._progress = computer.design.start_cycles, progress
-        progress("waiting for the board", 0, None)
-        if not (self.link.has_weights() or self.link.verify_weights()):
-            self.link.upload(computer.image or b"", progress)
+        _prepare(self.link, computer, progress)
 
     def advance(self, state: Tokens, max_passes: int) -> Outcome:
         after = self.link.advance(state, max_passes, self._progress)
         return after._replace(cycles=(after.cycles or 0) - self._start_cycles)
 
 
+class LagBoardCore(LagBackend):
+    runs_free = True
+
+    def __init__(self, computer: Computer, port: Port, progress: Progress = silent) -> None:
+        assert isinstance(computer.design, LagDesign)
+        self.link = QueueLink(port, model_hash=computer.model.digest)
+        self._design, self._progress = computer.design, progress
+        _prepare(self.link, computer, progress)
+
+    def advance(self, queue: Tokens, max_passes: int) -> LagOutcome:
+        require_queue(self._design, queue)
+        if not max_passes:
+            return LagOutcome(queue, passes=0, cycles=0)
+        return self.link.advance(queue, max_passes, self._progress)
+
+
+def drive_board(
+    computer: Computer, port: Port, progress: Progress = silent
+) -> BoardCore | LagBoardCore:
+    """The back end that suits the design's loop."""
+    kind = LagBoardCore if isinstance(computer.design, LagDesign) else BoardCore
+    return kind(computer, port, progress)
+
+
 @contextmanager
 def on_board(
-    model: Model, design: Design, board: str | Board, *, port: str, progress: Progress = silent
-) -> Iterator[BoardCore]:
+    model: Model, design: Core, board: str | Board, *, port: str, progress: Progress = silent
+) -> Iterator[BoardCore | LagBoardCore]:
     """The board on this serial device, or a simulated one for "virtual"."""
     computer = Computer(model=model, design=design, board=find_board(board))
     with ExitStack() as stack:
@@ -45,4 +77,4 @@ def on_board(
             opened: Port = open_virtual(computer, progress=progress)
         else:
             opened = stack.enter_context(open_port(port))
-        yield BoardCore(computer, opened, progress)
+        yield drive_board(computer, opened, progress)

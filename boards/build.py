@@ -1,7 +1,6 @@
 """From a model to a folder that is ready to flash."""
 
-from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,18 @@ from loopwire.boards.bitstream import choose_clock, make_bitstream
 from loopwire.boards.board import Board, find_board
 from loopwire.boards.computer import Computer
 from loopwire.boards.fit import DEFAULT_BOARD, design_for, misfit
+from loopwire.boards.precheck import precheck
 from loopwire.hdl.generate import CoreReport, describe_core
-from loopwire.machines.errors import CheckFailed, LoopwireError
+from loopwire.hdl.lag.design import LagDesign
+from loopwire.machines.errors import LoopwireError
+from loopwire.machines.lag import LagMachine
 from loopwire.machines.subleq.program import load_program
 from loopwire.model.files import atomic_folder
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
-from loopwire.sim.backend import Backend
-from loopwire.sim.lockstep import Lockstep
-from loopwire.sim.run import on_integers, subleq_of
+from loopwire.sim import run
+from loopwire.sim.lag_core import require_queue
 from loopwire.sim.simulators import find_compiler
-
-_CHECKED_STATES = 2
-_CHECKED_STEPS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,17 +38,38 @@ class BuildReport(CoreReport):
     """What ran the check: "virtual board", or "integer model" if there is no C++ compiler."""
 
 
-def _check(model: Model, on: AbstractContextManager[Backend], progress: Progress) -> int:
-    """A few steps against the interpreter. Returns the cycles of a pass, if they were counted."""
-    machine = subleq_of(model)
-    with on as backend:
-        lockstep = Lockstep(machine, backend, progress=progress)
-        states = machine.sample(np.random.default_rng(0), _CHECKED_STATES)
-        runs = [lockstep.run(state, max_steps=_CHECKED_STEPS) for state in states]
-    for run in runs:
-        if run.mismatch:
-            raise CheckFailed(f"nothing was built, as a step is wrong: {run.mismatch.description}")
-    return sum(run.cycles or 0 for run in runs) // sum(run.passes for run in runs)
+def _starting_tokens(
+    model: Model, program: str | Path | None, tape: str | None, show_cell: int | None
+) -> tuple[tuple[int, ...] | None, int | None]:
+    """What runs from power-up, and the position that it leaves on the LEDs."""
+    if tape is not None and (program is None or not isinstance(model.machine, LagMachine)):
+        raise LoopwireError("an input tape needs a program, and a machine that has a tape")
+    if isinstance(model.machine, LagMachine):
+        if show_cell is not None:
+            raise LoopwireError(f"{model.machine.name} has no cell at a fixed place to show")
+        if program is None:
+            return None, None
+        return tuple(run.starting_queue(model, program, tape).tolist()), None
+    machine = run.subleq_of(model)
+    if show_cell is not None and (program is None or not 0 <= show_cell < machine.cells):
+        raise LoopwireError(f"showing a cell needs a program, and a cell below {machine.cells}")
+    if program is None:
+        return None, None
+    state = machine.encode(load_program(program, machine), 0)
+    return tuple(state.tolist()), None if show_cell is None else show_cell + 1
+
+
+def _require_room(computer: Computer) -> None:
+    design, board = computer.design, computer.board
+    if problem := misfit(design, board):
+        raise LoopwireError(problem)
+    if isinstance(design, LagDesign) and (rom := computer.program_rom):
+        require_queue(design, np.array(computer.program))
+        if rom.blocks > (left := board.block_rams - design.resources.block_rams):
+            raise LoopwireError(
+                f"the program takes {rom.blocks} of {board.name}'s block RAMs, where the core "
+                f"leaves {left}; load it with `loopwire run --on board` instead"
+            )
 
 
 def build(
@@ -61,6 +80,7 @@ def build(
     multipliers: int | None = None,
     engine: str = "auto",
     program: str | Path | None = None,
+    tape: str | None = None,
     show_cell: int | None = None,
     clock_mhz: float | None = None,
     keep_netlist: bool = False,
@@ -68,29 +88,20 @@ def build(
 ) -> BuildReport:
     """Check, synthesize and route. Raises `CheckFailed` if the model computes a wrong step.
 
-    `program` runs from power-up; when it halts, the LEDs show `show_cell`, if one is given.
+    `program` runs from power-up, on `tape`; when it halts, the LEDs show any `show_cell`.
     `clock_mhz` is the clock to try first, by default the board's.
     """
-    board, machine = find_board(board), subleq_of(model)
-    state = None if program is None else machine.encode(load_program(program, machine), 0)
-    if show_cell is not None and (state is None or not 0 <= show_cell < machine.cells):
-        raise LoopwireError(f"showing a cell needs a program, and a cell below {machine.cells}")
+    board = find_board(board)
+    tokens, shown = _starting_tokens(model, program, tape, show_cell)
     choose_clock(board, clock_mhz)
     design = design_for(model, board, multipliers=multipliers, engine=engine)
-    if problem := misfit(design, board):
-        raise LoopwireError(problem)
+    computer = Computer(model=model, design=design, board=board, program=tokens, shown=shown)
+    _require_room(computer)
 
-    computer = Computer(model=model, design=design, board=board)
     simulated = find_compiler() is not None
+    virtual = on_board(model, design, board, port=VIRTUAL, progress=progress) if simulated else None
     with atomic_folder(Path(folder)) as scratch:
-        _check(model, on_integers(model), progress)
-        cycles = design.cycles_per_pass
-        if simulated:
-            virtual = on_board(model, design, board, port=VIRTUAL, progress=progress)
-            cycles = _check(model, virtual, progress)
-        if state is not None:
-            shown = None if show_cell is None else show_cell + 1
-            computer = replace(computer, program=tuple(state.tolist()), shown=shown)
+        cycles = precheck(model, design, virtual, progress)
         made = make_bitstream(
             board,
             computer.shell,

@@ -8,8 +8,10 @@ from amaranth.lib.wiring import In, Out
 
 from loopwire.boards import protocol
 from loopwire.boards.framer import Framer
+from loopwire.boards.pager import Pager
 from loopwire.boards.protocol import Command, Identity, Status
 from loopwire.boards.weights import UploadSignature
+from loopwire.hdl.lag.loop import PASS_COUNT_BITS
 
 
 def constant_table(table: bytes, index: Any, *, width: int = 8) -> Any:
@@ -23,6 +25,8 @@ class CoreControl(wiring.Signature):
     """The core's ports, as their user sees them."""
 
     def __init__(self, identity: Identity) -> None:
+        of_queue = {"length": In(8 * protocol.PLACE_BYTES), "full": In(1)}
+        pass_bits = PASS_COUNT_BITS if identity.is_queue else 8 * protocol.PASSES_BYTES
         super().__init__(
             {
                 "token_addr": Out(range(identity.positions)),
@@ -30,11 +34,12 @@ class CoreControl(wiring.Signature):
                 "token_we": Out(1),
                 "start": Out(1),
                 "stop": Out(1),
-                "max_passes": Out(8 * protocol.PASSES_BYTES),
+                "max_passes": Out(pass_bits),
                 "token_out": In(identity.token_bits),
                 "busy": In(1),
                 "halted": In(1),
-                "passes": In(8 * protocol.PASSES_BYTES),
+                "passes": In(pass_bits),
+                **(of_queue if identity.is_queue else {}),
             }
         )
 
@@ -64,10 +69,7 @@ class Commands(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         identity, core, upload = self.identity, self.core, self.upload
-        payload_bytes = {Command.STATE: identity.state_bytes, Command.RUN: protocol.PASSES_BYTES}
-        if identity.image_words:
-            payload_bytes[Command.WEIGHTS] = 2 * identity.block_words
-        body_bytes = {Command.IDENTIFY: protocol.IDENTITY_BYTES, Command.READ: identity.state_bytes}
+        payload_bytes, body_bytes = identity.payload_bytes, identity.body_bytes
         m.submodules.framer = framer = Framer(max(*payload_bytes.values(), *body_bytes.values()))
         wiring.connect(m, wiring.flipped(self.i), framer.i)
         wiring.connect(m, framer.o, wiring.flipped(self.o))
@@ -93,7 +95,7 @@ class Commands(wiring.Component):
         undisturbed = Signal()
         m.d.sync += undisturbed.eq((undisturbed | framer.opened) & ~core.busy)
         taken = framer.payload.valid & fresh & undisturbed
-        gathered = Signal.like(core.max_passes, reset_less=True)
+        gathered = Signal(8 * protocol.PASSES_BYTES, reset_less=True)
         with m.If(taken):
             m.d.sync += gathered.eq(Cat(gathered[8:], framer.payload.payload))
 
@@ -105,21 +107,35 @@ class Commands(wiring.Component):
             upload.word.eq(gathered[-16:]),
             upload.rewind.eq(framer.opened),
         ]
-        m.d.sync += [
-            core.token_addr.eq(framer.index[wide:]),
-            core.token_we.eq(taken & state_open & (command == Command.STATE)),
-            upload.write.eq(taken & framer.index[0] & (command == Command.WEIGHTS)),
-        ]
+        m.d.sync += upload.write.eq(taken & framer.index[0] & (command == Command.WEIGHTS))
 
         def ordered(code: Command) -> Any:
             return framer.accepted & fresh & (command == code)
 
         can_act = upload.ready & undisturbed
+        if identity.is_queue:
+            m.submodules.pager = pager = Pager(identity.positions)
+            m.d.comb += [
+                pager.command.eq(command),
+                pager.ordered.eq(framer.accepted & fresh),
+                pager.slot.eq(framer.index[wide:]),
+            ]
+            wiring.connect(m, framer.payload, pager.payload)
+            # The last token is written once more, and only if its frame is whole: that ends the
+            # queue there, short of the last page's padding.
+            last = gathered[: -8 * identity.token_bytes][-8 * protocol.PLACE_BYTES :]
+            address = Mux(command == Command.STATE, last, pager.address)
+            writes = taken & (command == Command.PAGE) & pager.has_room
+            writes |= ordered(Command.STATE) & can_act
+        else:
+            address, writes = framer.index[wide:], taken & (command == Command.STATE)
+        m.d.sync += [core.token_addr.eq(address), core.token_we.eq(writes & state_open)]
+
         with m.If(ordered(Command.OPEN_STATE) & can_act):
             m.d.sync += state_open.eq(1)
         with m.If(ordered(Command.STATE) & can_act):
             m.d.sync += state_open.eq(0)
-        harmless = command.matches(Command.IDENTIFY, Command.STATUS, Command.READ)
+        harmless = command.matches(Command.STATUS, *body_bytes)
         m.d.sync += [
             core.start.eq(ordered(Command.RUN) & can_act & ~state_open),
             core.stop.eq(ordered(Command.STOP) & core.busy),
@@ -139,10 +155,14 @@ class Commands(wiring.Component):
             Status.STATE_OPEN: state_open,
             Status.WEIGHTS_OPEN: upload.is_open,
         }
-        summary = Cat(framer.header, *(flags[flag] for flag in Status), core.passes, self.cycles)
+        passes, high_passes = core.passes[: len(gathered)], core.passes[len(gathered) :]
+        summary = Cat(framer.header, *(flags[flag] for flag in Status), passes, self.cycles)
         token = core.token_out.word_select(framer.index[0], 8) if wide else core.token_out
         body = Signal(8, reset_less=True)
         own = constant_table(identity.pack(), framer.index)
+        if identity.is_queue:
+            measure = Cat(core.length, core.full, Const(0, 7), high_passes)
+            own = Mux(command == Command.MEASURE, measure.word_select(framer.index[:3], 8), own)
         m.d.sync += [
             body.eq(Mux(command == Command.READ, token, own)),
             framer.reply.eq(Mux(framer.in_body, body, summary.word_select(framer.index[:4], 8))),

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from loopwire.boards.board import Board
 from loopwire.boards.shell import Shell
-from loopwire.hdl.design import Design
+from loopwire.hdl.core import Core
+from loopwire.hdl.lag.design import LagDesign
+from loopwire.hdl.units.memory import MemoryShape
 from loopwire.model.model import Model
 
 
@@ -13,7 +15,7 @@ class Computer:
     """`program` is a state to run from power-up, and `shown` the position left on the LEDs."""
 
     model: Model
-    design: Design
+    design: Core
     board: Board
     program: tuple[int, ...] | None = None
     shown: int | None = None
@@ -23,6 +25,14 @@ class Computer:
         """The weights that the bitstream does not hold."""
         return self.design.weight_stream.tobytes() or None
 
+    @property
+    def program_rom(self) -> MemoryShape | None:
+        """Where a queue to run from power-up is kept. It may be thousands of tokens long."""
+        if self.program is None or not isinstance(self.design, LagDesign):
+            return None
+        family, width = self.design.target.family, self.design.speller.token_bits
+        return MemoryShape(family=family, depth=len(self.program), width=width, writable=False)
+
     def shell(self, clock_hz: int) -> Shell:
         return Shell(
             self.design.create(),
@@ -31,5 +41,6 @@ class Computer:
             image=self.image,
             store=self.board.store,
             program=self.program,
+            program_rom=self.program_rom,
             shown=self.shown,
         )

@@ -27,19 +27,21 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from loopwire.boards import toolchain
-from loopwire.boards.backend import BoardCore
+from loopwire.boards.backend import BoardCore, LagBoardCore, drive_board
 from loopwire.boards.bitstream import choose_clock, synthesize_top
 from loopwire.boards.board import Board, find_board
 from loopwire.boards.computer import Computer
 from loopwire.boards.flash_model import FlashModel
 from loopwire.boards.link import Link
 from loopwire.boards.pll import Clock
+from loopwire.boards.queue_link import QueueLink
 from loopwire.boards.sdram import Operation
 from loopwire.boards.sdram_model import CELLS_VERILOG, SdramModel, Violation
 from loopwire.boards.spi_flash import flash_contents
 from loopwire.boards.top import TOP
 from loopwire.boards.virtual import VirtualPort
-from loopwire.hdl.design import Design
+from loopwire.hdl.core import Core
+from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
@@ -286,7 +288,8 @@ def open_netlist(
     )
     pins = CompiledSimulation(circuit, simulator="verilator", progress=progress)
     port = VirtualPort(pins, netlist.clock_hz)
-    link = Link(port, model_hash=computer.model.digest, patience=_LOADING_PATIENCE)
+    kind = QueueLink if isinstance(computer.design, LagDesign) else Link
+    link = kind(port, model_hash=computer.model.digest, patience=_LOADING_PATIENCE)
     progress("powering up the netlist", 0, None)
     if not link.has_weights() and flash:
         raise LoopwireError("the netlist did not load its weights from the flash")
@@ -296,12 +299,12 @@ def open_netlist(
 @contextmanager
 def on_netlist(
     model: Model,
-    design: Design,
+    design: Core,
     board: str | Board,
     netlist: str | Path,
     *,
     progress: Progress = silent,
-) -> Iterator[BoardCore]:
+) -> Iterator[BoardCore | LagBoardCore]:
     """The `netlist.json` that was made from this design, as a back end of `run_program`."""
     computer = Computer(model=model, design=design, board=find_board(board))
-    yield BoardCore(computer, open_netlist(computer, netlist, progress=progress), progress)
+    yield drive_board(computer, open_netlist(computer, netlist, progress=progress), progress)

@@ -8,6 +8,9 @@ from enum import IntEnum, IntFlag
 from loopwire.machines.errors import LoopwireError
 
 VERSION = 1
+QUEUE_VERSION = 2
+"""What a board speaks whose state is a queue."""
+
 BAUD = 1_000_000
 
 START = 0x7E
@@ -21,6 +24,11 @@ PASSES_BYTES = 4
 CYCLES_BYTES = 6
 SUMMARY_BYTES = 2 + PASSES_BYTES + CYCLES_BYTES
 MAX_PASSES = 2 ** (8 * PASSES_BYTES) - 1
+
+PAGE_TOKENS = 32
+PLACE_BYTES = 2
+MEASURE = struct.Struct("<H?H")
+"""A queue's length, whether it is full, and the bits of the passes that a summary leaves out."""
 
 _MAX_BLOCK_WORDS = 2048
 _IDENTITY = struct.Struct(f"<B{HASH_BYTES}sIHBII")
@@ -39,6 +47,8 @@ class Command(IntEnum):
     OPEN_WEIGHTS = 7
     WEIGHTS = 8
     VERIFY = 9
+    PAGE = 10
+    MEASURE = 11
 
 
 class Status(IntFlag):
@@ -75,6 +85,34 @@ class Identity:
         return self.positions * self.token_bytes
 
     @property
+    def is_queue(self) -> bool:
+        """If so, `positions` is the most tokens that the queue holds."""
+        return self.version == QUEUE_VERSION
+
+    @property
+    def page_bytes(self) -> int:
+        return PAGE_TOKENS * self.token_bytes
+
+    @property
+    def payload_bytes(self) -> dict[Command, int]:
+        """Of the requests that have a payload."""
+        sizes = {Command.STATE: self.state_bytes, Command.RUN: PASSES_BYTES}
+        if self.image_words:
+            sizes[Command.WEIGHTS] = 2 * self.block_words
+        if self.is_queue:
+            sizes[Command.STATE] = PLACE_BYTES + self.token_bytes
+            sizes |= {Command.PAGE: self.page_bytes, Command.READ: PLACE_BYTES}
+        return sizes
+
+    @property
+    def body_bytes(self) -> dict[Command, int]:
+        """Of the replies that have a body."""
+        sizes = {Command.IDENTIFY: IDENTITY_BYTES, Command.READ: self.state_bytes}
+        if self.is_queue:
+            sizes |= {Command.READ: self.page_bytes, Command.MEASURE: MEASURE.size}
+        return sizes
+
+    @property
     def block_words(self) -> int:
         """The words in each frame of an upload: a power of two, so an address splits there."""
         return min(_MAX_BLOCK_WORDS, 1 << max(1, (self.image_words - 1).bit_length()))
@@ -87,9 +125,12 @@ class Identity:
         return cls(**dict(zip(cls.__dataclass_fields__, _IDENTITY.unpack(body), strict=True)))
 
     def pack_state(self, tokens: list[int]) -> bytes:
-        """The tokens as a frame carries them."""
         if len(tokens) != self.positions:
             raise LoopwireError(f"the state has {len(tokens)} tokens, not {self.positions}")
+        return self.pack_tokens(tokens)
+
+    def pack_tokens(self, tokens: list[int]) -> bytes:
+        """The tokens as a frame carries them."""
         for token in tokens:
             if not 0 <= token < 2**self.token_bits:
                 raise LoopwireError(f"token {token} does not fit in {self.token_bits} bits")

@@ -15,6 +15,7 @@ from loopwire.boards.sdram_store import SdramStore
 from loopwire.boards.spi_flash import FlashPins, FlashReader
 from loopwire.boards.store import SpramStore
 from loopwire.boards.weights import WeightKeeper
+from loopwire.hdl.units.memory import MemoryShape
 from loopwire.machines.errors import LoopwireError
 
 LEDS = 8
@@ -50,6 +51,7 @@ class Shell(wiring.Component):
         image: bytes | None = None,
         store: WeightStore | None = None,
         program: Iterable[int] | None = None,
+        program_rom: MemoryShape | None = None,
         shown: int | None = None,
     ) -> None:
         _check_image(core, image, store)
@@ -65,7 +67,10 @@ class Shell(wiring.Component):
         self.image = image
         self.store = store if image else None
         self.shown = shown
+        self.program_rom = program_rom
+        is_queue = "length" in core.signature.members
         self.identity = protocol.Identity(
+            version=protocol.QUEUE_VERSION if is_queue else protocol.VERSION,
             model_hash=model_hash[: protocol.HASH_BYTES],
             clock_hz=clock_hz,
             positions=core.positions,
@@ -73,7 +78,8 @@ class Shell(wiring.Component):
             image_words=len(image or b"") // 2,
             image_checksum=protocol.checksum(image or b""),
         )
-        self.program = None if program is None else self.identity.pack_state([*map(int, program)])
+        pack = self.identity.pack_tokens if is_queue else self.identity.pack_state
+        self.program = None if program is None else pack([*map(int, program)])
         self.uses_sdram = self.store is not None and self.store.kind == "sdram"
         self.flash_offset = (
             store.flash_offset if image and store and store.fits_flash(image) else None
@@ -111,7 +117,9 @@ class Shell(wiring.Component):
 
         control, showing = commands.core, 0
         if self.program is not None:
-            m.submodules.autorun = autorun = Autorun(self.identity, self.program, self.shown)
+            m.submodules.autorun = autorun = Autorun(
+                self.identity, self.program, self.shown, self.program_rom
+            )
             wiring.connect(m, commands.core, autorun.link)
             m.d.comb += [
                 autorun.ready.eq(ready),

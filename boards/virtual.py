@@ -115,7 +115,9 @@ def open_virtual(
         return SimulatedBoard(computer.shell(clock_hz), flash=flash).to_verilog()
 
     options = board.store, clock_hz, computer.program, computer.shown, bool(flash)
-    circuit = board_circuit(f"{computer.design.fingerprint} {options}", verilog)
+    circuit = board_circuit(
+        f"{computer.design.fingerprint} {computer.model.digest.hex()} {options}", verilog
+    )
     port = VirtualPort(CompiledSimulation(circuit, progress=progress), clock_hz)
     if into_sdram:
         progress("preloading weights", 0, None)

@@ -59,8 +59,15 @@ def quantize(
 def _engine_lines(report: "CoreReport", label: str) -> list[str]:
     place = f"streamed ({report.stream_bytes:,} bytes)" if report.streamed else "on chip"
     in_logic = f" and {report.logic_multipliers} in logic" if report.logic_multipliers else ""
+    if report.array_use is None:
+        lines = [f"Unrolled, at full speed from {report.full_speed_tokens} tokens in the queue."]
+    else:
+        array = f"A {report.lanes} x {report.depth} array, {report.array_use:.0%} busy"
+        lines = [f"{array}; weights {place}."]
+    if report.queue_tokens:
+        lines.append(f"The queue holds {report.queue_tokens:,} tokens.")
     return [
-        f"A {report.lanes} x {report.depth} array, {report.array_use:.0%} busy; weights {place}.",
+        *lines,
         f"{counted(report.multipliers, 'multiplier')}{in_logic}, "
         f"{counted(report.block_rams, 'block RAM')}, {report.luts:,} logic cells ({label}).",
     ]
@@ -91,7 +98,7 @@ def generate(
         note(f"Note: {problem}.")
     verilog = output / "loopwire_core.v"
     about = "about " if report.streamed else ""
-    lines = [f"Wrote {verilog}: {about}{report.cycles_per_pass:,} cycles per pass."]
+    lines = [f"Wrote {verilog}: {about}{counted(report.cycles_per_pass, 'cycle')} per pass."]
     fields = {"verilog": str(verilog), **asdict(report)}
     show(fields, lines + _engine_lines(report, "estimated"), as_json=as_json)
 
@@ -104,6 +111,10 @@ def build(
     engine: options.Engine = "auto",
     program: Annotated[
         str | None, Option("--program", metavar="PROGRAM", help="Run this from power-up.")
+    ] = None,
+    tape: Annotated[
+        str | None,
+        Option("--input", metavar="TAPE", help="The tape for that program, if it has one."),
     ] = None,
     show_cell: Annotated[
         int | None, Option(metavar="N", help="Show this cell on the LEDs when the program halts.")
@@ -125,6 +136,7 @@ def build(
             multipliers=multipliers,
             engine=engine,
             program=program,
+            tape=tape,
             show_cell=show_cell,
             clock_mhz=clock_mhz,
             progress=progress,
@@ -133,7 +145,8 @@ def build(
         f"Wrote {report.bitstream}, checked on the {report.checked_on}.",
         *_engine_lines(report, "routed"),
         f"{report.clock_mhz:.1f} MHz (routed for {report.fmax_mhz:.1f}) over "
-        f"{report.cycles_per_pass:,} cycles: {report.passes_per_second:,.1f} passes a second.",
+        f"{counted(report.cycles_per_pass, 'cycle')}: "
+        f"{report.passes_per_second:,.1f} passes a second.",
     ]
     show(asdict(report), lines, as_json=as_json)
 

@@ -18,7 +18,12 @@ Board = Annotated[str, Option(metavar="NAME", help="The board to size the design
 Multipliers = Annotated[
     int | None, Option(metavar="N", help="Use at most this many DSP blocks. [default: the board's]")
 ]
-Engine = Annotated[str, Option(metavar="auto|folded", help="The kind of engine.")]
+Engine = Annotated[
+    str,
+    Option(
+        metavar="auto|folded|unrolled", help="The kind of engine; auto is the fastest that fits."
+    ),
+]
 
 MaxSteps = Annotated[int | None, Option(metavar="N", help="End the run after this many steps.")]
 Pc = Annotated[int, Option(metavar="N", help="The address of the first instruction.")]

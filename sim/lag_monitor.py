@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class LagMonitor:
     def __init__(self, dut: Any, checks: LagChecks) -> None:
         self._dut, self._checks, self._checked = dut, checks, 0
         engine = dut.engine
-        self._window = [getattr(engine, f"window__{i}") for i in range(checks.graph.positions)]
+        self._window = [getattr(dut, f"window__{i}") for i in range(checks.graph.positions)]
         self._written = [getattr(dut.queue, f"write_tokens__{i}") for i in range(checks.burst)]
         self._signals = [getattr(getattr(engine, p.module), p.signal) for p in checks.probes]
         self._folded = None
@@ -94,7 +95,7 @@ class LagMonitor:
             raise self._mismatch("the run ended with a pass or a write still to come")
         if read(dut.token_we):
             address, token = read(dut.token_addr), read(dut.token_in)
-            self._queue = deque([*self._queue][:address] + [token])
+            self._queue = deque([*islice(self._queue, address), token])
             self._writes.append(((self._head + address) % self._checks.capacity, [token]))
         if read(dut.start):
             self._cycle = self._asked = self._discarded = 0

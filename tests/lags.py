@@ -40,17 +40,36 @@ class GraphMachine:
     def step(self, states):
         return self.graph.step(states)
 
+    def sweeps(self):
+        return ()
+
     def sample(self, rng, count):
         return rng.integers(self.vocabulary, size=(count, self.positions))
 
 
-def tiny_model(emissions=PLAIN, *, bits=4):
-    """No attention, so that it builds in a moment. Its runs still depend on the last token read."""
-    floats = float_graph(
-        1, positions=3, layers=0, width=5, norm=None, last_only=True, fields=bit_fields(bits)
-    )
+def tiny_model(emissions=PLAIN, *, bits=4, seed=1):
+    """It has no attention, so it builds in a moment, and answers by a window's last token."""
+    shape = {"positions": 3, "layers": 0, "width": 5, "norm": None, "last_only": True}
+    floats = float_graph(seed, **shape, fields=bit_fields(bits))
     graph = convert_graph(floats, random_tokens(floats, 64), weight_bits=3, activation_bits=5)
     return Model(machine=GraphMachine(graph, emissions), float_graph=floats, integer_graph=graph)
+
+
+TINY = tiny_model().integer_graph
+_ANSWERS = TINY.step(np.arange(16).repeat(3).reshape(16, 3))[:, -1].tolist()
+HALTING, GROWING, _OTHER = sorted(set(_ANSWERS))[:3]
+
+MIXED = (
+    Emission(mask=0xF, code=HALTING, tokens=()),
+    *emitting(GROWING, Spelling(keep=3, constant=8), ANSWER),
+)
+
+
+def queue_with(answer, *, at, length):
+    """Windows that end at these places get this answer from `TINY`, and the others a third one."""
+    queue = np.full(length, _ANSWERS.index(_OTHER))
+    queue[at] = _ANSWERS.index(answer)
+    return queue
 
 
 def lag_design(graph, emissions=PLAIN, *, engine="unrolled", capacity=64, multipliers=8):
@@ -75,7 +94,7 @@ def expected(design, queue, max_passes):
     return queue, max_passes, False, False
 
 
-def assert_runs_as_defined(design, core, queue, max_passes):
+def assert_runs_as_defined(core, queue, max_passes):
     outcome = core.advance(queue, max_passes)
-    assert (outcome.queue.tolist(), *outcome[1:4]) == expected(design, queue, max_passes)
+    assert (outcome.queue.tolist(), *outcome[1:4]) == expected(core.design, queue, max_passes)
     return outcome

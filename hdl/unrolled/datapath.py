@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from loopwire.hdl.unrolled.logic import within
 from loopwire.hdl.unrolled.node import LUT_NS, Node
 from loopwire.hdl.unrolled.ops import Rows, unroll
 from loopwire.hdl.unrolled.parts import Parts
+from loopwire.hdl.unrolled.pipeline import held_clocks, reached
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.graph import Graph
 from loopwire.model.heads import Heads
@@ -66,18 +67,6 @@ def may_fit(graph: Graph, luts: int) -> bool:
     return count_products(graph) <= min(MAX_PRODUCTS, luts // _LEAST_CELLS_PER_PRODUCT)
 
 
-def _reached(roots: Iterable[Node], known: Container[Node] = ()) -> dict[Node, None]:
-    """The varying nodes that the roots depend on, short of those known, in a repeatable order."""
-    found: dict[Node, None] = {}
-    waiting = list(roots)
-    while waiting:
-        node = waiting.pop()
-        if not (node.is_constant or node in found or node in known):
-            found[node] = None
-            waiting += node.operands
-    return found
-
-
 class Datapath:
     """Only what the answer depends on is kept. `modules` has each op's nodes, and `names` a name
     for every node. `held` is for how many clocks each must be kept for its last reader."""
@@ -103,14 +92,10 @@ class Datapath:
         self.modules: dict[str, list[Node]] = {}
         self.names = {token: f"token_{position}" for position, token in enumerate(self.window)}
         self.probes: list[Probe] = []
-        live = _reached([self.answer])
+        live = reached([self.answer])
         for op in graph.ops:
             self._add_module(op.name, values[op.name], live)
-        self.held = dict.fromkeys(self.names, 0) | {self.answer: 1}
-        for node in live:
-            for operand in node.operands:
-                if not operand.is_constant:
-                    self.held[operand] = max(self.held[operand], node.start - operand.clock)
+        self.held = held_clocks([self.answer], self.latency)
 
     def _unroll(self, parts: Parts) -> dict[str, Rows]:
         graph = self.graph
@@ -133,13 +118,13 @@ class Datapath:
                     self.probes.append(
                         Probe(op, row, column, module, name, node.clock, node.low < 0)
                     )
-        self.modules[module] = list(reversed(_reached(results, self.names)))
+        self.modules[module] = list(reversed(reached(results, self.names)))
         counts: Counter[str] = Counter()
         for node in self.modules[module]:
             self.names[node] = results.get(node) or f"{node.kind}_{counts[node.kind]}"
             counts[node.kind] += 1
 
-    def cells(self, nodes: Iterable[Node]) -> int:
+    def cells(self, nodes: Sequence[Node]) -> int:
         """Estimated. A cell has a register too, which logic that ends there gets for nothing."""
         luts = sum(node.cost.luts for node in nodes)
         if not self.family.packs_registers:

@@ -46,9 +46,10 @@ def shifted(node: Node, right: int) -> Node:
 
 
 def masked(node: Node, mask: int) -> Node:
-    """The bits under `mask`, side by side. They must all be bits of the node."""
+    """The bits under `mask`, side by side. Above its own bits, the node must have zeros."""
     if node.is_constant:
         return constant(Const.cast(gather(Const(node.low, mask.bit_length()), mask)).value)
+    mask &= (1 << node.bits) - 1
     return make("bits", (0, (1 << mask.bit_count()) - 1), lambda value: gather(value, mask), node)
 
 
@@ -93,6 +94,12 @@ def saturate(node: Node, bits: int) -> Node:
     excess = node.bits - bits
     cost = Cost(bits + excess / 2)
     return make("saturated", ends, build, node, delay=LUT_NS * (1.3 + (excess > 1)), cost=cost)
+
+
+def rectify(node: Node) -> Node:
+    """`max(node, 0)`."""
+    negative = masked(node, 1 << node.bits - 1) if node.low < 0 else constant(0)
+    return within(select(negative, constant(0), node), 0, max(0, node.high))
 
 
 def first_highest(values: Sequence[Node]) -> tuple[Node, Node]:

@@ -14,7 +14,7 @@ from loopwire.hdl.unrolled.sums import Term, round_shift, scaled, total
 from loopwire.model import integer_ops as ops
 from loopwire.model.arithmetic import Requantizer, table_bits
 from loopwire.model.fields import Argmax, Field, features, spans
-from loopwire.model.op import Integers, Op
+from loopwire.model.op import Op
 
 Row = list[Node]
 Rows = list[Row]
@@ -52,7 +52,11 @@ def _elementwise(parts: Parts, op: Op, *nodes: Node) -> Node:
         case ops.Multiply():
             return logic.saturate(round_shift(parts.product(*nodes), op.shift), op.bits)
     assert isinstance(op, ops.Table)
-    return parts.table(nodes[0], op.compute)
+    (node,) = nodes
+    inputs = np.arange(node.low, node.high + 1)
+    if np.array_equal(op.compute(inputs), inputs.clip(min=0)):
+        return logic.rectify(node)
+    return parts.table(node, op.compute)
 
 
 def _requantized(parts: Parts, sums: list[list[list[Term]]], output: Requantizer) -> Rows:
@@ -143,9 +147,8 @@ def _norm(parts: Parts, op: ops.Norm, row: Row) -> Row:
 
 
 def _rotate(parts: Parts, op: ops.Rotate, rows: Rows) -> Rows:
-    partners: Integers = op.partner
     along = _requantized(parts, [[[Term(node)] for node in row] for row in rows], op.cos)
-    across = _requantized(parts, [[[Term(row[i])] for i in partners] for row in rows], op.sin)
+    across = _requantized(parts, [[[Term(row[i])] for i in op.partner] for row in rows], op.sin)
     return [
         [logic.saturate(total(map(Term, pair)), op.bits) for pair in zip(*both, strict=True)]
         for both in zip(along, across, strict=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import product
 
 import numpy as np
-from amaranth import Value
+from amaranth import Cat, Value
 
 from loopwire.hdl.target import Family
 from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, read_rom
@@ -74,9 +74,7 @@ class Parts:
         """`function` of the index, from a table over the index's range."""
         if index.is_constant:
             return constant(int(function(np.array([index.low]))[0]))
-        codes = np.arange(1 << index.bits)
-        if index.low < 0:
-            codes[len(codes) // 2 :] -= len(codes)
+        codes = np.arange(1 << index.bits) - ((index.low < 0) << index.bits - 1)
         entries = function(codes.clip(index.low, index.high))
         ends = int(entries.min()), int(entries.max())
         width = range_bits(*ends)
@@ -84,10 +82,10 @@ class Parts:
 
         def in_block(site: Site, address: Value) -> Value:
             words = entries.tolist()
-            return read_rom(site.m, rom, words, address.as_unsigned(), f"{site.name}_word")
+            return read_rom(site.m, rom, words, _from_lowest(address), f"{site.name}_word")
 
         def in_logic(site: Site, address: Value) -> Value:
-            return lookup(site.m, address.as_unsigned(), entries.tolist(), f"{site.name}_word")
+            return lookup(site.m, _from_lowest(address), entries.tolist(), f"{site.name}_word")
 
         if rom.style == "block":
             build, latency, delay = in_block, READ_LATENCY, CLOCK_NS
@@ -99,6 +97,11 @@ class Parts:
         return make(
             "entry", ends, build, index, delay=delay, latency=latency, arrival=arrival, cost=cost
         )
+
+
+def _from_lowest(index: Value) -> Value:
+    """An unsigned address. A mere cast would leave the Verilog indexing by a signed wire."""
+    return Cat(index[:-1], ~index[-1]) if index.shape().signed else index
 
 
 def _table_cells(entries: Integers, width: int) -> float:

@@ -1,0 +1,164 @@
+"""The host's side of the link, as far as it is the same for every loop."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from loopwire.boards import protocol
+from loopwire.boards.port import Channel, Port
+from loopwire.boards.protocol import Command, Identity, Reply, Status
+from loopwire.machines.errors import LoopwireError
+from loopwire.model.progress import Progress, silent
+
+
+class Session:
+    """A conversation with one board. Every method gives a right answer or a `LoopwireError`.
+
+    With `model_hash`, a board built for another model is refused. `patience` is how many seconds
+    a board may answer that it is at work without finishing a pass, or its preparations.
+    """
+
+    for_queue = False
+
+    def __init__(
+        self, port: Port, *, model_hash: bytes | None = None, patience: float = 120
+    ) -> None:
+        self.channel = Channel(port)
+        self.model_hash = model_hash
+        self.patience = patience
+        self._identity: Identity | None = None
+
+    @property
+    def identity(self) -> Identity:
+        return self._identity or self.identify()
+
+    def identify(self) -> Identity:
+        """Greet the board, and check that it speaks this protocol and holds this model."""
+        self._identity = None
+        reply = self.channel.exchange(Command.IDENTIFY, body_bytes=protocol.IDENTITY_BYTES)
+        identity = Identity.unpack(reply.body)
+        if identity.version not in (protocol.VERSION, protocol.QUEUE_VERSION):
+            raise LoopwireError(
+                f"the board speaks protocol {identity.version}, and this Loopwire speaks "
+                f"{protocol.VERSION} and {protocol.QUEUE_VERSION}; build and flash it again"
+            )
+        wanted = (self.model_hash or identity.model_hash)[: protocol.HASH_BYTES]
+        if identity.model_hash != wanted:
+            raise LoopwireError(
+                f"the board holds model {identity.model_hash.hex()}, not {wanted.hex()}; "
+                "build this model and flash it"
+            )
+        if identity.is_queue != self.for_queue:
+            raise LoopwireError(
+                f"this board needs a {'QueueLink' if identity.is_queue else 'Link'}"
+            )
+        self._identity = identity
+        return identity
+
+    def status(self) -> Reply:
+        return self._ask(Command.STATUS)
+
+    def has_weights(self) -> bool:
+        """Whether the core can run, once the board has tested its memory and tried its flash."""
+        return Status.WEIGHTS_READY in self._wait(self.status(), Status.PREPARING).status
+
+    def verify_weights(self) -> bool:
+        """Have the board read its whole store back against the checksum it was built with."""
+        self.has_weights()
+        return (
+            Status.WEIGHTS_READY in self._wait(self._ask(Command.VERIFY), Status.PREPARING).status
+        )
+
+    def upload(self, image: bytes, progress: Progress = silent) -> None:
+        """Replace the weights in the board's store. This ends any run, and voids the state."""
+        identity = self.identity
+        if not identity.image_words:
+            raise LoopwireError(
+                "this board keeps its weights in the bitstream, and takes no upload"
+            )
+        expected = (2 * identity.image_words, identity.image_checksum)
+        if (len(image), protocol.checksum(image)) != expected:
+            raise LoopwireError(
+                "the board was built for another weight image; "
+                "use the options that it was built with, or build and flash it again"
+            )
+        self.has_weights()
+        self._ask(Command.OPEN_WEIGHTS)
+        size = 2 * identity.block_words
+        for start in range(0, len(image), size):
+            progress("uploading weights", start, len(image))
+            self._ask(Command.WEIGHTS, image[start : start + size].ljust(size, b"\0"))
+        progress("uploading weights", len(image), len(image))
+        if not self.verify_weights():
+            raise LoopwireError("the weights read back wrong: the board's memory is unreliable")
+
+    def stop(self) -> None:
+        """End any run after its current pass, and wait for that."""
+        self._wait(self._ask(Command.STOP), Status.BUSY)
+
+    def _open_state(self) -> None:
+        if Status.STATE_OPEN not in self._ask(Command.OPEN_STATE).status:
+            self.stop()
+            self._require_weights()
+            if Status.STATE_OPEN not in self._ask(Command.OPEN_STATE).status:
+                raise LoopwireError("the board refuses a new state; flash it again")
+
+    def _close_state(self, payload: bytes) -> None:
+        if Status.STATE_OPEN in self._ask(Command.STATE, payload).status:
+            self._require_weights()
+            raise LoopwireError("the board did not take the state; flash it again")
+
+    def _require_runnable(self) -> None:
+        self._require_weights()
+        self._require_state(self.status())
+
+    def _run(self, max_passes: int, progress: Progress) -> Reply:
+        if not 1 <= max_passes <= protocol.MAX_PASSES:
+            raise LoopwireError(f"a run has 1 to {protocol.MAX_PASSES:,} passes, not {max_passes}")
+        with self._stopping_on_interrupt():
+            reply = self._ask(
+                Command.RUN, int(max_passes).to_bytes(protocol.PASSES_BYTES, "little")
+            )
+            return self._wait(reply, Status.BUSY, progress)
+
+    @contextmanager
+    def _stopping_on_interrupt(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            with suppress(LoopwireError):
+                self._ask(Command.STOP)
+            raise
+
+    def _require_weights(self) -> None:
+        if not self.has_weights():
+            raise LoopwireError("the board has no weights; upload them, or flash with --persist")
+
+    @staticmethod
+    def _require_state(reply: Reply) -> None:
+        if Status.BUSY in reply.status:
+            raise LoopwireError("the board is running; stop it first")
+        if Status.STATE_OPEN in reply.status or Status.WEIGHTS_READY not in reply.status:
+            raise LoopwireError("the board holds no whole state; load one")
+
+    def _ask(self, command: Command, payload: bytes = b"", body_bytes: int = 0) -> Reply:
+        if self._identity is None:
+            self.identify()
+        reply = self.channel.exchange(command, payload, body_bytes)
+        if Status.GREETED not in reply.status:
+            raise LoopwireError("the board was reset or flashed, and has lost its state")
+        if Status.MEMORY_FAILED in reply.status:
+            raise LoopwireError("the board's SDRAM failed its test at every read phase")
+        return reply
+
+    def _wait(self, reply: Reply, flag: Status, progress: Progress = silent) -> Reply:
+        """Poll until `flag` falls. The round trips set the pace, in real or simulated time."""
+        deadline = time.monotonic() + self.patience
+        while flag in reply.status:
+            passes, reply = reply.passes, self.status()
+            progress("running on the board", reply.passes, None)
+            if reply.passes != passes:
+                deadline = time.monotonic() + self.patience
+            elif flag in reply.status and time.monotonic() > deadline:
+                raise LoopwireError(f"the board has made no progress in {self.patience:g} seconds")
+        return reply

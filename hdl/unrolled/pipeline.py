@@ -1,0 +1,61 @@
+"""Nodes as signals, with the registers that carry each to its last reader."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+from amaranth import Const, Module, Signal, Value
+
+from loopwire.hdl.units.pipeline import register
+from loopwire.hdl.unrolled.node import Node, Site
+from loopwire.hdl.unrolled.sums import ADDER
+
+
+def reached(roots: Iterable[Node], known: Container[Node] = ()) -> dict[Node, None]:
+    """The varying nodes that the roots depend on, short of those known, in a repeatable order."""
+    found: dict[Node, None] = {}
+    waiting = list(roots)
+    while waiting:
+        node = waiting.pop()
+        if not (node.is_constant or node in found or node in known):
+            found[node] = None
+            waiting += node.operands
+    return found
+
+
+def held_clocks(results: Sequence[Node], latency: int) -> Counter[Node]:
+    """For how long each node is kept, if the results are read on clock `latency`."""
+    held = Counter({result: latency - result.clock for result in results})
+    for node in reached(results):
+        for operand in node.operands:
+            held[operand] = max(held[operand], node.start - operand.clock)
+    return held
+
+
+class Pipeline:
+    def __init__(self, names: Mapping[Node, str], held: Counter[Node]) -> None:
+        self._names, self._held = names, held
+        self._history: dict[Node, list[Value]] = {}
+
+    def feed(self, m: Module, node: Node, value: Value) -> None:
+        """Let this value be the node."""
+        history = self._history[node] = [value]
+        for clock in range(self._held[node]):
+            history.append(register(m, history[-1], f"{self._names[node]}_d{clock + 1}"))
+
+    def at(self, node: Node, clock: int) -> Value:
+        return Const(node.low) if node.is_constant else self._history[node][clock - node.clock]
+
+    def build(self, m: Module, platform: Any, nodes: Sequence[Node]) -> None:
+        """Their operands must be among them, or have been fed or built before."""
+        for node in nodes:
+            self.feed(m, node, Signal(node.shape, name=self._names[node]))
+        for node in nodes:
+            operands = [self.at(operand, node.start) for operand in node.operands]
+            site = [Site(m, platform, self._names[node])] if node.clock > node.start else []
+            assert node.build
+            m.d.comb += self.at(node, node.clock).eq(node.build(*site, *operands))
+            for operand, value in zip(node.operands, operands, strict=True):
+                if node.kind == operand.kind == ADDER and operand.clock == node.start:
+                    # Yosys would merge the two into a carry-save adder, half as large again.
+                    value.attrs["keep"] = 1

@@ -1,0 +1,143 @@
+"""A lag core in the shell, and the host's code at its UART pins."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from loopwire.boards import protocol
+from loopwire.boards.backend import LagBoardCore
+from loopwire.boards.board import find_board
+from loopwire.boards.build import build
+from loopwire.boards.computer import Computer
+from loopwire.boards.link import Link
+from loopwire.boards.precheck import precheck
+from loopwire.boards.queue_link import QueueLink
+from loopwire.boards.shell import Shell
+from loopwire.boards.simulated import SimulatedBoard
+from loopwire.machines.errors import CheckFailed, LoopwireError
+from loopwire.model.progress import silent
+from tests.boards.compiled import CompiledBoard
+from tests.boards.faults import FaultyPort
+from tests.boards.stand_in import HASH
+from tests.lags import (
+    GROWING,
+    HALTING,
+    MIXED,
+    TINY,
+    expected,
+    lag_design,
+    queue_with,
+    random_queue,
+    tiny_model,
+)
+
+NARROW = lag_design(TINY, MIXED)
+WIDE = lag_design(tiny_model(bits=12).integer_graph, capacity=128)
+PROGRAM = queue_with(HALTING, at=35, length=40)
+
+
+def compile_board(design, program=None):
+    computer = Computer(model=None, design=design, board=None, program=program)
+    shell = Shell(
+        design.create(),
+        model_hash=HASH,
+        clock_hz=4_000_000,
+        program=program,
+        program_rom=computer.program_rom,
+    )
+    return CompiledBoard(SimulatedBoard(shell))
+
+
+@pytest.fixture(scope="module")
+def narrow():
+    return compile_board(NARROW, tuple(PROGRAM.tolist()))
+
+
+@pytest.fixture(scope="module")
+def wide():
+    return compile_board(WIDE)
+
+
+def assert_advances(link, design, queue, max_passes):
+    outcome = link.advance(queue, max_passes)
+    assert (outcome.queue.tolist(), *outcome[1:4]) == expected(design, queue, max_passes)
+    return outcome
+
+
+def test_a_baked_program_runs_with_no_host(narrow):
+    narrow.power_up().wait(500)
+    assert narrow.leds() == 34 << 2 | 2
+    outcome = QueueLink(narrow).read()
+    assert (outcome.queue.tolist(), *outcome[1:4]) == expected(NARROW, PROGRAM, 999)
+
+
+def test_a_full_queue_is_reported(narrow):
+    queue = queue_with(GROWING, at=slice(9, 40), length=50)
+    assert assert_advances(QueueLink(narrow.power_up()), NARROW, queue, 999).full
+
+
+def test_queues_of_any_length_arrive_through_a_faulty_cable(wide):
+    port = FaultyPort(wide.power_up(), rate=0.35)
+    link = QueueLink(port)
+    for seed, length in enumerate([3, 31, 32, 33, 127, 128, 128, 128, 64, 5] * 2):
+        assert_advances(link, WIDE, random_queue(WIDE.graph, length, seed), 9)
+    assert port.count > 150
+
+
+def test_a_damaged_frame_after_the_last_page_spoils_no_page(wide):
+    link, queue = QueueLink(wide.power_up()), random_queue(WIDE.graph, 128)
+    close = link._close_state
+
+    def close_after_a_stray_page(payload):
+        head = protocol.header(protocol.Command.PAGE, link.channel._sequence + 1)
+        wide.write(protocol.encode_request(head, bytes(64))[:-1])
+        close(payload)
+
+    link._close_state = close_after_a_stray_page
+    link.load(queue)
+    assert np.array_equal(link.read().queue, queue)
+
+
+def test_more_passes_than_a_request_holds_run_in_parts(wide, monkeypatch):
+    monkeypatch.setattr(protocol, "MAX_PASSES", 40)
+    outcome = assert_advances(QueueLink(wide.power_up()), WIDE, random_queue(WIDE.graph, 70), 100)
+    assert outcome.cycles == 100 + 3 * WIDE.start_cycles
+
+
+def test_what_the_board_cannot_take_is_refused(narrow):
+    narrow.power_up()
+    with pytest.raises(LoopwireError, match="needs a QueueLink"):
+        Link(narrow).identify()
+    for queue, message in (([], "1 to 64 tokens, not 0"), ([1] * 65, "not 65"), ([16], "4 bits")):
+        with pytest.raises(LoopwireError, match=message):
+            QueueLink(narrow).load(queue)
+
+
+def test_the_check_before_a_build_counts_cycles_and_sees_a_wrong_core(narrow, monkeypatch):
+    model = tiny_model(MIXED)
+    monkeypatch.setitem(vars(model), "digest", HASH)
+    computer = Computer(model=model, design=NARROW, board=find_board("icebreaker"))
+
+    def check(model, design):
+        return precheck(
+            model, design, nullcontext(LagBoardCore(computer, narrow.power_up())), silent
+        )
+
+    assert check(model, NARROW) == 1
+    with pytest.raises(CheckFailed, match="the core's queue is not the integer model's"):
+        check(model, lag_design(TINY))
+    other = tiny_model(MIXED, seed=2).machine
+    with pytest.raises(CheckFailed, match=r"the window \[.*\] gives \d+, not \d+"):
+        check(replace(model, machine=other), NARROW)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"tape": "1"}, "needs a program"), ({"program": "a", "show_cell": 1}, "no cell at a fixed")],
+)
+def test_options_that_make_no_sense_build_nothing(options, message, tmp_path):
+    with pytest.raises(LoopwireError, match=message):
+        build(tiny_model(), tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
