@@ -8,11 +8,16 @@ def list_all(as_json: options.Json = False) -> None:
     """Show the bundled models and programs, the boards, and the tools found."""
     from loopwire.boards.board import BOARDS
     from loopwire.boards.tools import installed_tools
-    from loopwire.machines.subleq.program import bundled_programs
+    from loopwire.machines.subleq import program as subleq
+    from loopwire.machines.turing import loader as turing
     from loopwire.model.model import bundled_models
 
-    names = {"models": bundled_models(), "programs": bundled_programs(), "boards": list(BOARDS)}
+    programs = {"subleq": subleq.bundled_programs(), "turing": turing.bundled_programs()}
+    every = [name for each in programs.values() for name in each]
+    names = {"models": bundled_models(), "programs": every, "boards": list(BOARDS)}
     tools = installed_tools()
-    lines = [f"{kind.capitalize():10}{', '.join(each)}" for kind, each in names.items()]
+    lines = [f"Models    {', '.join(names['models'])}", "Programs"]
+    lines += [f"  {machine:8}{', '.join(each)}" for machine, each in programs.items()]
+    lines.append(f"Boards    {', '.join(BOARDS)}")
     lines += ["Tools", *(f"  {name:16}{path or 'not found'}" for name, path in tools.items())]
-    show({**names, "tools": tools}, lines, as_json=as_json)
+    show({**names, "programs_by_machine": programs, "tools": tools}, lines, as_json=as_json)

@@ -9,21 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from loopwire.cli import options
-from loopwire.cli.console import Display, counted, note, show, show_progress
+from loopwire.cli.console import Display, show_progress
+from loopwire.cli.results import report_subleq, report_turing
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress
 
 if TYPE_CHECKING:
     from loopwire.model.model import Model
-    from loopwire.sim.backend import Backend
-    from loopwire.sim.lockstep import Run
+    from loopwire.sim.run import AnyBackend
 
-    Opener = Callable[[Model, Progress], AbstractContextManager[Backend]]
-
-_CELLS_PER_LINE = 16
+    Opener = Callable[[Model, Progress], AbstractContextManager[AnyBackend]]
 
 
 class On(StrEnum):
@@ -48,43 +46,6 @@ def _echo(display: Display, data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _report(model: "Model", run: "Run", *, as_json: bool) -> None:
-    from loopwire.sim.run import subleq_of
-
-    memory, pc = subleq_of(model).decode(run.state)
-    fields = {
-        "halted": run.halted,
-        "steps": run.steps,
-        "passes": run.passes,
-        "mismatches": int(run.mismatch is not None),
-        "mismatch": run.mismatch and vars(run.mismatch),
-        **({} if run.cycles is None else {"cycles": run.cycles}),
-        "memory": memory,
-        "pc": pc,
-        "output": run.output.decode(errors="replace"),
-        "saturated": run.saturated,
-    }
-    ending = "Halted" if run.halted else "In an endless loop" if run.endless else "Stopped"
-    cycles = f", {run.cycles:,} cycles" if run.cycles else ""
-    verdict = "" if run.mismatch else ", in agreement with the interpreter"
-    lines = [""] if run.output and not run.output.endswith(b"\n") else []
-    steps, passes = counted(run.steps, "step"), counted(run.passes, "pass", "passes")
-    lines.append(f"{ending} after {steps} ({passes}{cycles}){verdict}.")
-    lines.append(f"pc {pc}")
-    for start in range(0, len(memory), _CELLS_PER_LINE):
-        cells = "".join(f"{cell:5}" for cell in memory[start : start + _CELLS_PER_LINE])
-        lines.append(f"{start:3}:{cells}")
-    show(fields, lines, as_json=as_json)
-    if run.saturated:
-        note(
-            f"Note: {run.saturated:,} of the steps saturated, first step {run.first_saturated:,}. "
-            "Most other SUBLEQ machines wrap around instead."
-        )
-    if run.mismatch:
-        note(f"Mismatch at step {run.mismatch.step}: {run.mismatch.description}")
-        raise Exit(1)
-
-
 def _execute(
     source: str,
     program: str,
@@ -95,10 +56,19 @@ def _execute(
     text: str | None,
     as_json: bool,
 ) -> None:
+    from loopwire.machines.lag import LagMachine
     from loopwire.model.model import load_model
-    from loopwire.sim.run import run_program
+    from loopwire.sim.run import run_program, run_turing
 
     model = load_model(source)
+    if isinstance(model.machine, LagMachine):
+        if pc:
+            raise LoopwireError(f"--pc is for SUBLEQ, and {source} is a Turing machine")
+        with show_progress() as progress:
+            on = opener(model, progress)
+            done = run_turing(model, program, on, tape=text, max_steps=max_steps, progress=progress)
+        report_turing(model, done, as_json=as_json)
+        return
     with show_progress() as progress:
         run = run_program(
             model,
@@ -110,7 +80,7 @@ def _execute(
             on_output=len if as_json else partial(_echo, progress),
             progress=progress,
         )
-    _report(model, run, as_json=as_json)
+    report_subleq(model, run, as_json=as_json)
 
 
 def run(
@@ -134,7 +104,7 @@ def run(
     if (on is On.BOARD) != (port is not None):
         raise LoopwireError("--on board and --port go together; try --on board --port virtual")
 
-    def opener(model: "Model", progress: Progress) -> "AbstractContextManager[Backend]":
+    def opener(model: "Model", progress: Progress) -> "AbstractContextManager[AnyBackend]":
         if on in (On.INT, On.FLOAT):
             return on_integers(model) if on is On.INT else on_floats(model)
         from loopwire.boards.fit import design_for
@@ -168,7 +138,7 @@ def sim(
     from loopwire.boards.fit import design_for
     from loopwire.sim.run import on_bench
 
-    def opener(model: "Model", progress: Progress) -> "AbstractContextManager[Backend]":
+    def opener(model: "Model", progress: Progress) -> "AbstractContextManager[AnyBackend]":
         design = design_for(model, board, multipliers=multipliers, engine=engine)
         return on_bench(design, simulator=simulator, waves=waves, progress=progress)
 

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from loopwire.machines.machine import Machine, Tokens
 
+MAX_QUEUE = 1 << 20
+"""How many tokens a queue holds on the CPU."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Spelling:

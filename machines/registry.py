@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
-from loopwire.machines.subleq.machine import Subleq
+from loopwire.machines.named_lag import NamedLag
+from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
 from loopwire.machines.turing.machine import Turing
 
 
@@ -16,13 +17,21 @@ class _Family:
     with_positions: Callable[[int], Machine]
 
 
+def _unnamed(positions: int) -> Machine:
+    raise LoopwireError("only a JSON checkpoint names its tokens")
+
+
 _FAMILIES = {
     "subleq": _Family(create=Subleq, with_positions=lambda positions: Subleq(positions - 1)),
+    "subleq-wrap": _Family(
+        create=WrappingSubleq, with_positions=lambda positions: WrappingSubleq(positions - 1)
+    ),
     "turing": _Family(create=Turing, with_positions=lambda positions: Turing()),
+    "named-lag": _Family(create=NamedLag, with_positions=_unnamed),
 }
 
 
-def create_machine(name: str, **options: int) -> Machine:
+def create_machine(name: str, **options: object) -> Machine:
     """The named machine. `options` are the fields of its dataclass."""
     create = _family(name).create
     known = inspect.signature(create).parameters
@@ -42,6 +51,8 @@ def machine_for(name: str, positions: int, vocabulary: int) -> Machine:
         machine = family.with_positions(positions)
     except LoopwireError as error:
         raise LoopwireError(f"{misfit}: {error}") from error
+    if machine.positions != positions:
+        raise LoopwireError(f"{misfit}, which has {machine.positions} positions")
     if machine.vocabulary != vocabulary:
         raise LoopwireError(f"{misfit}, which has {machine.vocabulary} tokens")
     return machine

@@ -6,10 +6,9 @@ from threadpoolctl import threadpool_limits
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine, Tokens
-from loopwire.machines.registry import machine_for
 from loopwire.model.files import atomic_file
 from loopwire.model.graph import Graph
-from loopwire.model.importers import import_checkpoint
+from loopwire.model.importers import import_with_machine
 from loopwire.model.model import Model, require_fit, save_model
 from loopwire.model.progress import Progress, silent
 from loopwire.quantize.job import Job, affordable_states
@@ -24,7 +23,7 @@ def quantize_checkpoint(
     checkpoint: str | Path,
     output: str | Path,
     *,
-    machine: str = "subleq",
+    machine: str | None = None,
     heads: int | None = None,
     weight_bits: int | None = None,
     activation_bits: int | None = None,
@@ -32,14 +31,16 @@ def quantize_checkpoint(
     states: int | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """Write the model file for a checkpoint. On any error, `output` stays as it was."""
+    """Write the model file for a checkpoint. On any error, `output` stays as it was.
+
+    `machine` is needed only where the checkpoint records none and is not for SUBLEQ.
+    """
     output = Path(output)
     for source in filter(None, (checkpoint, calibration)):
         if output.exists() and Path(source).exists() and output.samefile(source):
             raise LoopwireError(f"{output} is an input; name another file for the model")
     with atomic_file(output) as scratch:
-        graph = import_checkpoint(checkpoint, heads=heads)
-        interpreter = machine_for(machine, graph.positions, graph.vocabulary)
+        graph, interpreter = import_with_machine(checkpoint, heads=heads, machine=machine)
         model, report = quantize_graph(
             graph,
             interpreter,

@@ -9,8 +9,8 @@ from loopwire.machines.machine import Tokens
 from loopwire.model import float_ops, integer_ops
 from loopwire.model.arithmetic import OPERAND_BITS, limits, product_reach, weight_reach
 from loopwire.model.graph import Graph
-from loopwire.model.op import Op
-from loopwire.quantize import tables
+from loopwire.model.op import Array, Op
+from loopwire.quantize import grid, tables
 from loopwire.quantize.calibrate import Calibration, calibrate, operand_name
 from loopwire.quantize.formats import HEADROOM, Format, Formats
 from loopwire.quantize.prepare import bias_of, prepare
@@ -50,7 +50,8 @@ class _Converter:
     def __init__(self, calibration: Calibration, widths: Widths) -> None:
         self.calibration = calibration
         self.widths = widths
-        self.formats = Formats(calibration, widths)
+        self.on_grid = grid.on_grid(calibration.graph)
+        self.formats = (grid.GridFormats if self.on_grid else Formats)(calibration, widths)
 
     def convert(self, op: Op) -> Op:
         match op:
@@ -80,6 +81,17 @@ class _Converter:
         step = np.full(columns, 1 / integer_ops.Embed.one_at(bits))
         return Format(step=step, offset=np.zeros(columns), bits=bits)
 
+    def _row_steps(
+        self, weight: Array, addends: Array, covariance: Array | None, input_bits: int
+    ) -> Array:
+        bits = self.widths.weight
+        variances = 1.0 if covariance is None else covariance.diagonal() + 1 / 12
+        # With too fine a step, a row that is mostly bias would need a huge accumulator.
+        room = max(product_reach(weight.shape[1], bits, input_bits) >> 2, 1 << OPERAND_BITS - 2)
+        finest = np.abs(np.atleast_2d(addends)).max(0) / room
+        candidates = representable(np.maximum(candidate_steps(weight, bits), finest), self.widths)
+        return best_steps(weight, candidates, variances, bits)
+
     def _linear(self, op: float_ops.Linear) -> Op:
         source, result, bits = self._operand(op), self.formats[op.name], self.widths.weight
         moments = self.calibration.moments[operand_name(op)]
@@ -90,12 +102,10 @@ class _Converter:
         weight = op.weight * source.step / result.step[:, None]
         addends = (bias_of(op) + op.weight @ source.offset - result.offset) / result.step
 
-        variances = 1.0 if covariance is None else covariance.diagonal() + 1 / 12
-        # With too fine a step, a row that is mostly bias would need a huge accumulator.
-        room = max(product_reach(weight.shape[1], bits, source.bits) >> 2, 1 << OPERAND_BITS - 2)
-        finest = np.abs(np.atleast_2d(addends)).max(0) / room
-        candidates = representable(np.maximum(candidate_steps(weight, bits), finest), self.widths)
-        steps = best_steps(weight, candidates, variances, bits)
+        if self.on_grid:
+            steps = grid.weight_step(op.weight, bits) * source.step[0] / result.step
+        else:
+            steps = self._row_steps(weight, addends, covariance, source.bits)
         rounded = round_weights(weight / steps[:, None], covariance, bits)
         addends = addends + (weight - rounded * steps[:, None]) @ mean
 
@@ -133,7 +143,7 @@ class _Converter:
         query, key, value = (self.formats[name] for name in op.inputs)
         result, widths = self.formats[op.name], self.widths
         bits, score_step = widths.activation, self._score_step(op)
-        whole = limits(bits)[1]
+        whole = 1 << bits - 2 if self.on_grid else limits(bits)[1]
 
         query_steps, key_steps, value_steps = op.split(
             *(source.step[None, None] for source in (query, key, value))

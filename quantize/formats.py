@@ -54,16 +54,16 @@ def _enliven(reach: Array) -> Array:
     return np.asarray(np.maximum(reach, max(reach.max() / _MAX_COLUMN_RATIO, _TINY)))
 
 
-def _streams(ops: tuple[Op, ...], by_name: dict[str, Op]) -> list[set[str]]:
+def streams(ops: tuple[Op, ...], by_name: dict[str, Op]) -> list[set[str]]:
     """The sets of values that need one step for all their columns: sums, and what norms read."""
-    streams: list[set[str]] = []
+    found: list[set[str]] = []
     for op in ops:
         if isinstance(op, Add | Norm | Argmax):
             names = (op.name, *op.inputs)
             joined = {name for name in names if isinstance(by_name[name], Rescaling | Add)}
-            joined = joined.union(*(stream for stream in streams if stream & joined))
-            streams = [stream for stream in streams if not stream & joined] + [joined]
-    return [stream for stream in streams if stream]
+            joined = joined.union(*(stream for stream in found if stream & joined))
+            found = [stream for stream in found if not stream & joined] + [joined]
+    return [stream for stream in found if stream]
 
 
 class Formats(dict[str, Format]):
@@ -74,7 +74,7 @@ class Formats(dict[str, Format]):
         self._graph = graph = calibration.graph
         self._widths = widths
         self._bits = widths.activation
-        for stream in _streams(graph.ops, graph.by_name):
+        for stream in streams(graph.ops, graph.by_name):
             self._plan_stream(stream)
         self._plan_tables()
         for op in graph.ops:

@@ -16,6 +16,7 @@ from loopwire.quantize.blame import worst_layer
 from loopwire.quantize.calibrate import calibrate
 from loopwire.quantize.convert import Conversion, convert
 from loopwire.quantize.factor import factor
+from loopwire.quantize.grid import on_grid
 from loopwire.quantize.prepare import prepare
 from loopwire.quantize.reference import Decisions, Reference, decide, signed_margins
 from loopwire.quantize.report import NoWidthsSuffice, Report
@@ -66,7 +67,10 @@ class Job:
         tokens = machine.sample(self.rng, max(states // _CALIBRATION_SHARE, 256))
         self.first_look = Reference.of(graph, machine, tokens, progress)
         progress("Factoring", 0, None)
-        factored, self.notes = factor(graph, tokens[~self.first_look.tied])
+        if on_grid(graph):
+            factored, self.notes = graph, ["The weights lie on a grid, so every scale is a shift."]
+        else:
+            factored, self.notes = factor(graph, tokens[~self.first_look.tied])
         if extra is not None:
             tokens = np.concatenate([tokens, extra])
         self.calibration = calibrate(prepare(factored), tokens, progress)

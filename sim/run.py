@@ -6,66 +6,89 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.machines.lag import LagMachine
+from loopwire.machines.machine import Tokens
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.machines.subleq.program import load_program
+from loopwire.machines.turing.machine import Turing
+from loopwire.machines.turing.program import Program
+from loopwire.model.graph import Graph
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import Backend, Network
+from loopwire.sim.lag_backend import LagBackend
 from loopwire.sim.lockstep import Lockstep, Run
 
 if TYPE_CHECKING:
-    from loopwire.hdl.design import Design
+    from loopwire.hdl.core import Core
+    from loopwire.sim.lag_lockstep import LagRun
+
+AnyBackend = Backend | LagBackend
+
+# Amaranth, cocotb and Numba each take half a second to import, so only a run that needs one does.
 
 
-def on_integers(model: Model) -> AbstractContextManager[Backend]:
-    return nullcontext(Network(model.integer_graph))
+def _on_cpu(model: Model, graph: Graph) -> AbstractContextManager[AnyBackend]:
+    machine = model.machine
+    if not isinstance(machine, LagMachine):
+        return nullcontext(Network(graph))
+    from loopwire.sim.lag_network import LagNetwork
+
+    rule = machine.rule if isinstance(machine, Turing) else None
+    return nullcontext(LagNetwork(machine, graph.step, rule=rule))
 
 
-def on_floats(model: Model) -> AbstractContextManager[Backend]:
-    return nullcontext(Network(model.float_graph))
+def on_integers(model: Model) -> AbstractContextManager[AnyBackend]:
+    return _on_cpu(model, model.integer_graph)
 
 
-# Amaranth and cocotb take half a second to import, which a run on the CPU need not pay.
+def on_floats(model: Model) -> AbstractContextManager[AnyBackend]:
+    return _on_cpu(model, model.float_graph)
 
 
 @contextmanager
 def on_rtl(
-    design: "Design", *, simulator: str | None = None, progress: Progress = silent
-) -> Iterator[Backend]:
+    design: "Core", *, simulator: str | None = None, progress: Progress = silent
+) -> Iterator[AnyBackend]:
     """The Verilog, compiled by "verilator" or "cxxrtl". Each step's result is checked."""
     from loopwire.sim.compiled import CompiledSimulation
-    from loopwire.sim.core import SimulatedCore, core_circuit
+    from loopwire.sim.core import core_circuit, drive_core
 
     pins = CompiledSimulation(core_circuit(design), simulator=simulator, progress=progress)
-    yield SimulatedCore(design, pins)
+    yield drive_core(design, pins)
 
 
 @contextmanager
 def on_bench(
-    design: "Design",
+    design: "Core",
     *,
     simulator: str | None = None,
     waves: Path | None = None,
     progress: Progress = silent,
-) -> Iterator[Backend]:
+) -> Iterator[AnyBackend]:
     """The Verilog under cocotb, on "verilator" or "icarus". Each clock's writes are checked too."""
-    from loopwire.sim.core import SimulatedCore
+    from loopwire.sim.core import drive_core
     from loopwire.sim.watched import watch
 
     with watch(design, simulator=simulator, waves=waves, progress=progress) as pins:
-        yield SimulatedCore(design, pins)
+        yield drive_core(design, pins)
 
 
 def subleq_of(model: Model) -> Subleq:
     if not isinstance(model.machine, Subleq):
-        raise LoopwireError(f"there are no programs for the machine {model.machine.name}")
+        raise LoopwireError(f"the machine {model.machine.name} does not run SUBLEQ programs")
     return model.machine
+
+
+def _require_steps(max_steps: int | None) -> None:
+    if max_steps is not None and max_steps < 0:
+        raise LoopwireError(f"a run cannot have {max_steps} steps")
 
 
 def run_program(
     model: Model,
     program: str | Path,
-    on: AbstractContextManager[Backend] | None = None,
+    on: AbstractContextManager[AnyBackend] | None = None,
     *,
     pc: int = 0,
     max_steps: int | None = None,
@@ -73,14 +96,46 @@ def run_program(
     on_output: Callable[[bytes], object] = len,
     progress: Progress = silent,
 ) -> Run:
-    """Run a program file or a bundled program against the interpreter, by default on integers.
+    """Run a SUBLEQ program file or example against the interpreter; by default on integers.
 
     A difference is no exception: it ends the run, and is its `mismatch`.
     """
-    if max_steps is not None and max_steps < 0:
-        raise LoopwireError(f"a run cannot have {max_steps} steps")
+    _require_steps(max_steps)
     machine = subleq_of(model)
     state = machine.encode(load_program(program, machine), pc)
     with on or on_integers(model) as backend:
+        if not isinstance(backend, Backend):
+            raise LoopwireError("the back end is for a lag machine, and the model is not")
         lockstep = Lockstep(machine, backend, on_output=on_output, progress=progress)
         return lockstep.run(state, max_steps=max_steps, read_byte=read_byte)
+
+
+def starting_queue(model: Model, program: str | Path | Program, tape: str | None = None) -> Tokens:
+    """What a lag machine's queue holds before the first pass."""
+    from loopwire.sim.referees import referee_for
+
+    return referee_for(model, program, tape).start
+
+
+def run_turing(
+    model: Model,
+    program: str | Path | Program,
+    on: AbstractContextManager[AnyBackend] | None = None,
+    *,
+    tape: str | None = None,
+    max_steps: int | None = None,
+    progress: Progress = silent,
+) -> "LagRun":
+    """Like `run_program`, for a Turing machine. `tape` replaces the input that its file gives.
+
+    A model imported from JSON takes a file of token names instead, and is held to its float graph.
+    """
+    from loopwire.sim.lag_lockstep import LagLockstep
+    from loopwire.sim.referees import referee_for
+
+    _require_steps(max_steps)
+    referee = referee_for(model, program, tape)
+    with on or on_integers(model) as backend:
+        if not isinstance(backend, LagBackend):
+            raise LoopwireError("the model is a lag machine, and the back end is not for one")
+        return LagLockstep(referee, backend, progress).run(max_steps)

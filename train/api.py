@@ -8,9 +8,11 @@ from typing import Any
 from loopwire.machines.errors import LoopwireError
 from loopwire.train.report import Report
 from loopwire.train.subleq import train_subleq
+from loopwire.train.turing import train_turing
 
 RECIPES: dict[str, Callable[..., Report]] = {
     "subleq": train_subleq,
+    "turing": train_turing,
 }
 """Each takes the output's path, `steps`, `seed`, `device`, `progress` and options of its own."""
 

@@ -34,6 +34,8 @@ _EMISSIONS = (
     Emission(mask=0, code=0, tokens=(_WHOLE,)),
 )
 
+_NEW_HEAD_SHARE = 0.25
+
 
 @cache
 def _rule() -> RuleTables:
@@ -85,6 +87,14 @@ class Turing:
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         return self.windows.sample(rng, count)
+
+    def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
+        """Each window with a cell or the head of a random other, if that keeps it in the set."""
+        parts = np.zeros_like(states)
+        parts[np.arange(len(states)), rng.integers(3, size=len(states))] = CELL_MASK
+        parts[rng.random(len(states)) < _NEW_HEAD_SHARE] = ~CELL_MASK
+        changed = states & ~parts | self.sample(rng, len(states)) & parts
+        return np.where(self.windows.contains(changed)[:, None], changed, states)
 
     def sweeps(self) -> tuple[Sweep, ...]:
         """Every window that a run can meet. Raises CheckFailed if that cannot be shown."""

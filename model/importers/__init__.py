@@ -1,16 +1,48 @@
-"""Checkpoints as float graphs."""
+"""Checkpoints as float graphs. The layout is recognized by content."""
 
 from pathlib import Path
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.machines.machine import Machine
+from loopwire.machines.registry import machine_for
 from loopwire.model.graph import Graph
 from loopwire.model.importers.checkpoint import read_checkpoint
+from loopwire.model.importers.lag_transformer import build_lag_graph
+from loopwire.model.importers.named_json import holds_json, read_named_json
 from loopwire.model.importers.subleq_transformer import build_graph
+
+
+def _import(path: Path, heads: int | None) -> tuple[Graph, Machine | str | None]:
+    """The graph, and what the file says of its machine."""
+    try:
+        if holds_json(path):
+            return read_named_json(path, heads)
+        checkpoint = read_checkpoint(path)
+        recorded = checkpoint.config.get("machine")
+        if recorded != "turing":
+            return build_graph(checkpoint, heads), None if recorded is None else str(recorded)
+        if heads not in (None, count := checkpoint.config.get("heads")):
+            raise LoopwireError(f"its config says {count!r} heads, but {heads} were given")
+        return build_lag_graph(checkpoint.tensors, count), "turing"
+    except LoopwireError as error:
+        raise LoopwireError(f"{path}: {error}") from error
 
 
 def import_checkpoint(path: str | Path, *, heads: int | None = None) -> Graph:
     """The network in a checkpoint. `heads` is needed where the file does not record it."""
-    try:
-        return build_graph(read_checkpoint(Path(path)), heads)
-    except LoopwireError as error:
-        raise LoopwireError(f"{path}: {error}") from error
+    return _import(Path(path), heads)[0]
+
+
+def import_with_machine(
+    path: str | Path, *, heads: int | None = None, machine: str | None = None
+) -> tuple[Graph, Machine]:
+    """The network, and what it computes: as the file records it, else `machine`, else SUBLEQ."""
+    graph, recorded = _import(Path(path), heads)
+    if recorded is None or isinstance(recorded, str):
+        found = machine_for(recorded or machine or "subleq", graph.positions, graph.vocabulary)
+        names = {found.name}
+    else:
+        found, names = recorded, {recorded.name, "turing"}
+    if recorded and machine not in (None, *names):
+        raise LoopwireError(f"{path}: it was trained for {found.name}, not for {machine}")
+    return graph, found

@@ -1,0 +1,38 @@
+"""Loading a Turing machine: from a file in any of the formats, or by an example's name."""
+
+import re
+from pathlib import Path
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.machines.library import Library
+from loopwire.machines.subleq.source import SourceError
+from loopwire.machines.turing.bbchallenge import is_bbchallenge, parse_bbchallenge
+from loopwire.machines.turing.morphett import parse_morphett
+from loopwire.machines.turing.program import Program
+from loopwire.machines.turing.sieve import sieve
+from loopwire.machines.turing.tm0 import is_tm0, parse_tm0
+
+_LIBRARY = Library(package="loopwire.machines.turing", max_bytes=1 << 20, generated=("sieve",))
+_SIEVE = re.compile(r"sieve(?:-(\d{1,5}))?")
+_USUAL_SIEVE = 1680
+
+bundled_programs = _LIBRARY.names
+
+
+def parse_program(text: str, tape: str | None = None, name: str = "program") -> Program:
+    """`tape` replaces the input that the text gives. Messages call the text `name`."""
+    parse = parse_tm0 if is_tm0(text) else parse_morphett
+    try:
+        return (parse_bbchallenge if is_bbchallenge(text) else parse)(text, tape)
+    except SourceError as error:
+        raise LoopwireError(f"{name}, {error}") from None
+    except LoopwireError as error:
+        raise LoopwireError(f"{name}: {error}") from None
+
+
+def load_program(source: str | Path, tape: str | None = None) -> Program:
+    """The machine in a file or, if there is no such file, an example. `sieve-N` sieves to N."""
+    name = str(source)
+    if (found := _SIEVE.fullmatch(name)) and not Path(name).is_file():
+        return parse_program(sieve(int(found[1] or _USUAL_SIEVE)), tape, name)
+    return parse_program(_LIBRARY.read(source), tape, name)

@@ -1,0 +1,73 @@
+"""The `.tm0` format: headers, a line of `---`, and rules `STATE READ -> NEXT WRITE MOVE`."""
+
+from collections.abc import Iterator
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.machines.subleq.source import SourceError, excerpt
+from loopwire.machines.turing.program import Program, Rule
+from loopwire.machines.turing.source import RuleBook, parse_move, parse_symbol, worded_lines
+from loopwire.machines.turing.tokens import Move
+
+_HEADERS = "blank", "start", "accept", "reject", "tape"
+_DIVIDER = ["---"]
+_ARROWS = "->", "\N{RIGHTWARDS ARROW}"
+_MOVES = {"L": Move.LEFT, "R": Move.RIGHT, "S": Move.STAY}
+
+
+def _header_name(word: str) -> str:
+    return word.lower().removesuffix(":")
+
+
+def is_tm0(text: str) -> bool:
+    """Whether a line is a header or a rule of this format. Neither can be one of another."""
+    return any(
+        (len(words) == 2 and _header_name(words[0]) in _HEADERS)
+        or (len(words) == 6 and words[2] in _ARROWS and ";" not in words[0])
+        for _, words in worded_lines(text, "#")
+    )
+
+
+def _headers(lines: Iterator[tuple[int, list[str]]]) -> dict[str, str]:
+    """Reads up to the divider."""
+    headers: dict[str, str] = {}
+    for line, words in lines:
+        if words == _DIVIDER:
+            break
+        name, value = _header_name(words[0]), " ".join(words[1:])
+        if name not in _HEADERS:
+            raise SourceError(
+                line,
+                f"{excerpt(words[0])} is not a header ({', '.join(_HEADERS)}); "
+                "the rules come after a line of ---, and a comment starts with #",
+            )
+        if len(words) > 2 or not (value or name == "tape"):
+            raise SourceError(line, f"{name} takes one word, not {len(words) - 1}")
+        if headers.setdefault(name, value) != value:
+            raise SourceError(line, f"{name} was given before, as {excerpt(headers[name])}")
+        if name == "blank":
+            parse_symbol(value, line)
+    for name in _HEADERS[:-1]:
+        if name not in headers:
+            raise LoopwireError(f"the header {name} is missing")
+    return headers
+
+
+def parse_tm0(text: str, tape: str | None) -> Program:
+    lines, book = worded_lines(text, "#"), RuleBook()
+    headers = _headers(lines)
+    for line, words in lines:
+        if len(words) != 6 or words[2] not in _ARROWS:
+            shown = excerpt(" ".join(words))
+            raise SourceError(line, f"{shown} is not a rule, `STATE READ -> NEXT WRITE MOVE`")
+        state, read, _, following, write, move = words
+        rule = Rule(parse_symbol(write, line), parse_move(move, _MOVES, line), following)
+        book.add(state, parse_symbol(read, line), rule, line)
+    accept, reject, blank = headers["accept"], headers["reject"], headers["blank"]
+    return Program(
+        rules={case: rule for case, rule in book.rules.items() if case[0] not in (accept, reject)},
+        start=headers["start"],
+        blank=blank,
+        tape=headers.get("tape", "") if tape is None else tape.replace(" ", blank),
+        accept=accept,
+        reject=reject,
+    )

@@ -1,0 +1,94 @@
+"""A lag machine on the CPU, which has the network evaluate each different window only once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.machines.lag import MAX_QUEUE, LagMachine, RuleTables
+from loopwire.machines.machine import Tokens
+from loopwire.sim.lag_backend import LagBackend, LagOutcome
+from loopwire.sim.lag_kernel import EMPTY, FULL, HALTED, RUNNING, Spellings, circle, remember
+
+_BATCH = 1 << 16
+_MEMO_SLOTS = 1 << 19, 1 << 24
+_NO_GUESSES = RuleTables(*[np.zeros(0, np.uint16)] * 4)
+
+
+def _spellings(machine: LagMachine) -> Spellings:
+    answers, emissions = np.arange(machine.vocabulary), machine.emissions
+    longest = max(len(emission.tokens) for emission in emissions)
+    table = Spellings(
+        np.zeros(len(answers), np.uint8), np.zeros((len(answers), longest), np.uint16)
+    )
+    for emission in reversed(emissions):
+        matching = answers[answers & emission.mask == emission.code]
+        table.counts[matching] = len(emission.tokens)
+        for index, token in enumerate(emission.tokens):
+            table.tokens[matching, index] = matching & token.keep | token.constant
+    return table
+
+
+class LagNetwork(LagBackend):
+    """Every token of an outcome comes from `step`, which is a graph's.
+
+    One window at a time would be slow, so a run goes ahead on guesses and `step` then takes all
+    the new windows in one batch. Where an answer is not the guess, the run is made again. With
+    a `rule` to guess by, it also ends early after that pass: the network is wrong.
+    """
+
+    runs_free = True
+
+    def __init__(
+        self,
+        machine: LagMachine,
+        step: Callable[[Tokens], Tokens],
+        *,
+        rule: RuleTables | None = None,
+        capacity: int = MAX_QUEUE,
+    ) -> None:
+        self._step, self._rule, self._capacity = step, rule, capacity
+        self._spellings = _spellings(machine)
+        self._memo, self._held = np.full(_MEMO_SLOTS[0], EMPTY), 0
+        self._unknown = np.empty((_BATCH, 4), np.int64)
+        self._evaluated = 0
+
+    def _circle(self, queue: Tokens, max_passes: int) -> tuple[Tokens, int, int, Tokens]:
+        guesses = self._rule or _NO_GUESSES
+        *outcome, missed = circle(
+            queue, max_passes, self._capacity, self._memo, self._spellings, guesses, self._unknown
+        )
+        return *outcome, self._unknown[:missed]
+
+    def _learn(self, windows: Tokens) -> Tokens:
+        answers = np.ascontiguousarray(self._step(windows)[:, -1])
+        remember(self._memo, np.ascontiguousarray(windows), answers)
+        self._held += len(windows)
+        self._evaluated += len(windows)
+        return answers
+
+    def _make_room(self) -> None:
+        if 2 * (self._held + _BATCH) > len(self._memo):
+            self._memo, self._held = np.full(min(4 * len(self._memo), _MEMO_SLOTS[1]), EMPTY), 0
+
+    def advance(self, queue: Tokens, max_passes: int) -> LagOutcome:
+        if not 3 <= len(queue) <= self._capacity:
+            raise LoopwireError(f"a queue holds 3 to {self._capacity:,} tokens, not {len(queue):,}")
+        queue, passes, ending, self._evaluated = np.array(queue, np.int64), 0, RUNNING, 0
+        while passes < max_passes and ending == RUNNING:
+            self._make_room()
+            # Without guesses, a run is made again for each trip with a new window: keep it short.
+            limit = max_passes - passes if self._rule else min(max_passes - passes, _BATCH)
+            after, done, end, unknown = self._circle(queue, limit)
+            if len(unknown) and not self._rule:
+                self._learn(np.unique(unknown[:, :3], axis=0))
+                continue
+            if len(unknown) and self._rule:
+                wrong = self._learn(unknown[:, :3]) != self._rule.step(unknown[:, :3])[:, -1]
+                if wrong.any():
+                    max_passes = passes + unknown[wrong.argmax(), 3].item() + 1
+                    continue
+            queue, passes, ending = after, passes + done, end
+        return LagOutcome(
+            queue, passes, halted=ending == HALTED, full=ending == FULL, evaluated=self._evaluated
+        )
