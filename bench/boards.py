@@ -21,12 +21,13 @@ def main():
         for name in options.boards:
             started, folder = time.monotonic(), OUTPUT / f"{Path(options.model).stem}-{name}"
             report = build(model, folder, name, keep_netlist=True, progress=progress)
-            is_headline = (options.model, name) == ("subleq", "ulx3s-85f")
+            is_headline = name == "ulx3s-85f" and options.model in ("subleq", "turing")
             minutes = (time.monotonic() - started) / 60
             figures.add(f"{name}: minutes", minutes, at_most=20 if is_headline else None)
             figures.add(f"{name}: clock", report.clock_mhz, at_least=100 if is_headline else None)
             figures.add(f"{name}: MHz, routed", report.fmax_mhz, at_least=report.clock_mhz)
-            figures.add(f"{name}: cycles per pass, simulated", report.cycles_per_pass)
+            most = 1 if is_headline and report.queue_tokens else None
+            figures.add(f"{name}: cycles per pass, simulated", report.cycles_per_pass, at_most=most)
             figures.add(f"{name}: passes a second", report.passes_per_second)
             design = design_for(model, name)
             estimates = vars(design.resources).copy()

@@ -13,8 +13,9 @@ from loopwire.boards.computer import Computer
 from loopwire.boards.fit import design_for
 from loopwire.boards.netlist import Netlist, on_netlist, synthesize
 from loopwire.machines.errors import LoopwireError
+from loopwire.machines.lag import LagMachine
 from loopwire.model.model import load_model
-from loopwire.sim.run import run_program
+from loopwire.sim.run import run_program, run_turing
 
 
 def check(options: argparse.Namespace, folder: Path) -> dict[str, object]:
@@ -23,7 +24,9 @@ def check(options: argparse.Namespace, folder: Path) -> dict[str, object]:
     design = design_for(model, board, multipliers=options.multipliers)
     path = options.netlist or synthesize(Computer(model=model, design=design, board=board), folder)
     backend = on_netlist(model, design, board, path)
-    run = run_program(model, options.program, backend, max_steps=options.steps)
+    is_lag = isinstance(model.machine, LagMachine)
+    runner, example = (run_turing, "bb2") if is_lag else (run_program, "multiply")
+    run = runner(model, options.program or example, backend, max_steps=options.steps)
     netlist = Netlist(path, board)
     return {
         "board": board.name,
@@ -44,7 +47,7 @@ def main() -> int:
     parser.add_argument("--model", default="subleq")
     parser.add_argument("--netlist", type=Path, help="a build's netlist.json; else one is made")
     parser.add_argument("--multipliers", type=int, help="as given to the build")
-    parser.add_argument("--program", default="multiply")
+    parser.add_argument("--program", help="by default multiply, or bb2 for a Turing machine")
     parser.add_argument("--steps", type=int, default=3)
     try:
         with tempfile.TemporaryDirectory(prefix="loopwire-") as folder:

@@ -20,8 +20,8 @@ from loopwire.machines.subleq.program import load_program
 from loopwire.model.files import atomic_folder
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
-from loopwire.sim import run
 from loopwire.sim.lag_core import require_queue
+from loopwire.sim.run import starting_queue, subleq_of
 from loopwire.sim.simulators import find_compiler
 
 
@@ -49,8 +49,8 @@ def _starting_tokens(
             raise LoopwireError(f"{model.machine.name} has no cell at a fixed place to show")
         if program is None:
             return None, None
-        return tuple(run.starting_queue(model, program, tape).tolist()), None
-    machine = run.subleq_of(model)
+        return tuple(starting_queue(model, program, tape).tolist()), None
+    machine = subleq_of(model)
     if show_cell is not None and (program is None or not 0 <= show_cell < machine.cells):
         raise LoopwireError(f"showing a cell needs a program, and a cell below {machine.cells}")
     if program is None:

@@ -29,5 +29,10 @@ MaxSteps = Annotated[int | None, Option(metavar="N", help="End the run after thi
 Pc = Annotated[int, Option(metavar="N", help="The address of the first instruction.")]
 Input = Annotated[
     str | None,
-    Option("--input", metavar="TEXT", help="What the program reads. [default: standard input]"),
+    Option(
+        "--input",
+        metavar="TEXT",
+        help="What a SUBLEQ program reads [default: standard input], or a Turing machine's tape "
+        "[default: its file's].",
+    ),
 ]
