@@ -16,12 +16,14 @@ from loopwire.machines.lag import MAX_QUEUE, Emission, Spelling
 from loopwire.machines.library import read_text
 from loopwire.machines.machine import Guard, Tokens
 from loopwire.machines.subleq.source import excerpt, numbered_lines
+from loopwire.machines.sweep import Sweep
 
 BOUNDARY, HALT = "#", "<halt>"
 MIN_NAMES, MAX_NAMES = 3, 1 << 14
 
 _MAX_RING_BYTES = 4 << 20
 _HEAD_SHARE = 0.9
+_NO_INTERPRETER = "this model has no interpreter: its checkpoint holds only a network"
 
 
 def _require_names(names: object, what: str) -> None:
@@ -90,7 +92,10 @@ class NamedLag:
         return np.array([":" in name[1:-1] for name in self.tokens])
 
     def step(self, states: Tokens) -> Tokens:
-        raise LoopwireError("this model has no interpreter: its checkpoint holds only a network")
+        raise LoopwireError(_NO_INTERPRETER)
+
+    def sweeps(self) -> tuple[Sweep, ...]:
+        raise LoopwireError(_NO_INTERPRETER)
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         """Windows of any symbols, with at most one head."""

@@ -17,6 +17,7 @@ from loopwire.quantize.calibrate import calibrate
 from loopwire.quantize.convert import Conversion, convert
 from loopwire.quantize.factor import factor
 from loopwire.quantize.grid import on_grid
+from loopwire.quantize.keys import center_keys
 from loopwire.quantize.prepare import prepare
 from loopwire.quantize.reference import Decisions, Reference, decide, signed_margins
 from loopwire.quantize.report import NoWidthsSuffice, Report
@@ -73,7 +74,7 @@ class Job:
             factored, self.notes = factor(graph, tokens[~self.first_look.tied])
         if extra is not None:
             tokens = np.concatenate([tokens, extra])
-        self.calibration = calibrate(prepare(factored), tokens, progress)
+        self.calibration = calibrate(center_keys(prepare(factored), tokens), tokens, progress)
 
     def fresh_reference(self, count: int) -> Reference:
         states = self.machine.sample(self.rng, count)

@@ -55,10 +55,10 @@ class LagNetwork(LagBackend):
 
     def _circle(self, queue: Tokens, max_passes: int) -> tuple[Tokens, int, int, Tokens]:
         guesses = self._rule or _NO_GUESSES
-        *outcome, missed = circle(
+        after, passes, ending, missed = circle(
             queue, max_passes, self._capacity, self._memo, self._spellings, guesses, self._unknown
         )
-        return *outcome, self._unknown[:missed]
+        return after, passes, ending, self._unknown[:missed]
 
     def _learn(self, windows: Tokens) -> Tokens:
         answers = np.ascontiguousarray(self._step(windows)[:, -1])

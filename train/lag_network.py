@@ -92,7 +92,7 @@ class LagNetwork(nn.Module):
 
     def _matrices(self) -> dict[str, Tensor]:
         weights = torch.where(self.settled, self.levels, self.weights)
-        parts = weights.split([math.prod(size) for size in self.shapes.values()])
+        parts = torch.split(weights, [math.prod(size) for size in self.shapes.values()])
         return {
             n: part.view(size) for (n, size), part in zip(self.shapes.items(), parts, strict=True)
         }

@@ -12,7 +12,7 @@ _MOVES = {"L": Move.LEFT, "R": Move.RIGHT}
 _UNDEFINED = "---"
 _RULE = len(_UNDEFINED)
 _COMMENT = re.compile("[#;]")
-_OPENING = re.compile(r"(\d[A-Z]{2}|---)[\w-]*(\s+[\w-]{3,})*")
+_OPENING = re.compile(r"(\d[A-Z]|---)\S*(\s+\S\S+)*")
 
 
 def _lines(text: str) -> list[tuple[int, str]]:
@@ -26,7 +26,7 @@ def is_bbchallenge(text: str) -> bool:
 
 
 def _parse_rule(text: str, symbols: str, line: int) -> Rule:
-    write, move, state = text
+    write, move, state = list(text)
     if write not in symbols:
         raise SourceError(line, f"{text!r} writes {write!r}; the symbols are 0 to {symbols[-1]}")
     if state not in ascii_uppercase:

@@ -4,7 +4,7 @@ A ring is *sound* if its neighbours may be neighbours, it has one head, on a cel
 may be, and it holds exactly the marks that the state owes. All its windows are then in the set.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from loopwire.machines.errors import CheckFailed
 from loopwire.machines.lag import LagMachine, spell
 from loopwire.machines.machine import Tokens
+from loopwire.machines.turing.ring import possible_pairs
 from loopwire.machines.turing.tokens import (
     CELL_MASK,
     CELLS,
@@ -66,6 +67,13 @@ def reachable_windows(machine: LagMachine, follows: Flags) -> WindowSet:
     return WindowSet(follows=follows, heads=heads)
 
 
+def _require_neighbours(windows: WindowSet, pairs: Iterable[tuple[int, int]]) -> None:
+    for pair in sorted(set(pairs)):
+        if not windows.follows[pair]:
+            first, second = map(describe, pair)
+            raise CheckFailed(f"a starting ring has {second} after {first}, unlike the window set")
+
+
 def require_sound(windows: WindowSet, queue: Tokens) -> None:
     """Raises CheckFailed unless the queue is a sound ring."""
     states, cells = queue >> STATE_SHIFT, queue & CELL_MASK
@@ -73,9 +81,14 @@ def require_sound(windows: WindowSet, queue: Tokens) -> None:
         raise CheckFailed("a starting ring does not have one head of the window set")
     if HELD[cells].sum() != OWED[states.max()]:
         raise CheckFailed("a starting ring does not hold the marks that its head owes")
-    for index in np.flatnonzero(~windows.follows[cells[:-1], cells[1:]]).tolist():
-        first, second = map(describe, cells[index : index + 2].tolist())
-        raise CheckFailed(f"a starting ring has {second} after {first}, unlike the window set")
+    _require_neighbours(windows, pairwise(cells.tolist()))
+
+
+def require_starts(windows: WindowSet) -> None:
+    """Raises CheckFailed unless the set allows all that the compiler can put in a ring."""
+    if not all(windows.heads.flat[reading(symbol)] for symbol in range(SYMBOLS)):
+        raise CheckFailed("the window set lacks a head that a run can start with")
+    _require_neighbours(windows, possible_pairs())
 
 
 def _flaw(windows: WindowSet, arrival: _Arrival) -> str | None:

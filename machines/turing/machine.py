@@ -8,7 +8,7 @@ import numpy as np
 from loopwire.machines.lag import Emission, RuleTables, Spelling
 from loopwire.machines.machine import Guard, Tokens
 from loopwire.machines.sweep import Sweep
-from loopwire.machines.turing.closure import reachable_windows, require_closed
+from loopwire.machines.turing.closure import reachable_windows, require_closed, require_starts
 from loopwire.machines.turing.tokens import (
     CELL_MASK,
     KIND_MASK,
@@ -40,7 +40,7 @@ _NEW_HEAD_SHARE = 0.25
 @cache
 def _rule() -> RuleTables:
     tokens = np.arange(VOCABULARY, dtype=np.uint16)
-    cells, steps = tokens & CELL_MASK, directions()[tokens >> STATE_SHIFT]
+    cells, steps = tokens & np.uint16(CELL_MASK), directions()[tokens >> STATE_SHIFT]
     states = tokens - cells
     return RuleTables(states * (steps > 0), cells, states * (steps < 0), arrivals())
 
@@ -99,6 +99,7 @@ class Turing:
     def sweeps(self) -> tuple[Sweep, ...]:
         """Every window that a run can meet. Raises CheckFailed if that cannot be shown."""
         windows = self.windows
+        require_starts(windows)
         require_closed(self, windows)
         return (
             Sweep(

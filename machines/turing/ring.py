@@ -5,7 +5,9 @@ for each action that leads into the state, then a jump or a wall for each symbol
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -32,7 +34,7 @@ MAX_TAPE_CELLS = 1 << 19
 PROFILED_STEPS = 1000
 
 
-def _jump(passed: int, target: int, posts: list[int]) -> list[int]:
+def jump_cells(passed: int, target: int, posts: list[int]) -> list[int]:
     """The cells that lead to entry number `target`, from a place that follows `passed` entries.
 
     `posts` holds how many entries precede each post.
@@ -67,8 +69,27 @@ def _assemble(machine: Ternary, order: list[int]) -> tuple[list[int], dict[int, 
         row = machine.rows[state]
         for rule in row[: len(machine.alphabet)]:
             target = rule and numbers[rule.target, action(rule.write, rule.move)]
-            cells += [cell(Kind.WALL)] if target is None else _jump(len(owners), target, posts)
+            cells += [cell(Kind.WALL)] if target is None else jump_cells(len(owners), target, posts)
     return [*cells, cell(Kind.WALL)], owners
+
+
+def possible_pairs() -> Iterator[tuple[int, int]]:
+    """Each two cells that can be neighbours in a compiled ring, of any machine and tape."""
+    # Longer jumps only repeat the hop, so these distances give every pair.
+    posts = list(range(0, 3 * (HOP + 1) * ENTRIES_PER_POST, ENTRIES_PER_POST))
+    boundary, post, wall = (cell(kind) for kind in (Kind.BOUNDARY, Kind.POST, Kind.WALL))
+    ends = 1, posts[-1]
+    rules = [[wall], *(jump_cells(end, n, posts) for end in ends for n in range(posts[-1]))]
+    starts, finishes = {rule[0] for rule in rules}, {rule[-1] for rule in rules}
+    actions = [action(write, move) for write in range(SYMBOLS) for move in Move]
+    entries = {cell(Kind.ENTRY, code) | mark for code in actions for mark in (0, MARK)}
+    tape = {cell(Kind.TAPE, symbol) | mark for symbol in range(SYMBOLS) for mark in (0, MARK)}
+    yield from (pair for rule in rules for pair in pairwise(rule))
+    yield from product({boundary}, entries)
+    yield from product(entries, {post})
+    yield from product({post} | entries | finishes, entries | starts)
+    yield from product({wall} | tape, tape)
+    yield from product(tape, {boundary})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

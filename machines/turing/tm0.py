@@ -10,20 +10,18 @@ from loopwire.machines.turing.tokens import Move
 
 _HEADERS = "blank", "start", "accept", "reject", "tape"
 _DIVIDER = ["---"]
-_ARROWS = "->", "\N{RIGHTWARDS ARROW}"
 _MOVES = {"L": Move.LEFT, "R": Move.RIGHT, "S": Move.STAY}
 
 
-def _header_name(word: str) -> str:
-    return word.lower().removesuffix(":")
+def _is_rule(words: list[str]) -> bool:
+    return len(words) == 6 and words[2] == "->"
 
 
 def is_tm0(text: str) -> bool:
-    """Whether a line is a header or a rule of this format. Neither can be one of another."""
+    """Whether a line is the divider or a rule of this format, and no comment of Morphett's."""
+    lines = (words for _, words in worded_lines(text, "#"))
     return any(
-        (len(words) == 2 and _header_name(words[0]) in _HEADERS)
-        or (len(words) == 6 and words[2] in _ARROWS and ";" not in words[0])
-        for _, words in worded_lines(text, "#")
+        words == _DIVIDER or (_is_rule(words) and ";" not in words[0] + words[1]) for words in lines
     )
 
 
@@ -33,7 +31,7 @@ def _headers(lines: Iterator[tuple[int, list[str]]]) -> dict[str, str]:
     for line, words in lines:
         if words == _DIVIDER:
             break
-        name, value = _header_name(words[0]), " ".join(words[1:])
+        name, value = words[0].lower().removesuffix(":"), " ".join(words[1:])
         if name not in _HEADERS:
             raise SourceError(
                 line,
@@ -56,7 +54,7 @@ def parse_tm0(text: str, tape: str | None) -> Program:
     lines, book = worded_lines(text, "#"), RuleBook()
     headers = _headers(lines)
     for line, words in lines:
-        if len(words) != 6 or words[2] not in _ARROWS:
+        if not _is_rule(words):
             shown = excerpt(" ".join(words))
             raise SourceError(line, f"{shown} is not a rule, `STATE READ -> NEXT WRITE MOVE`")
         state, read, _, following, write, move = words

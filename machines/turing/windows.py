@@ -146,7 +146,7 @@ class WindowSet:
         odds = np.ones(len(sorts))
         for position, power in ((0, 0.5), (2, 0.5), (1, 1)):
             odds /= np.bincount(sorts[:, position], odds)[sorts[:, position]] ** power
-        return np.cumsum(odds) / odds.sum()
+        return np.asarray(np.cumsum(odds) / odds.sum())
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         """Random windows, in which rare events are common. Any window can be drawn."""

@@ -1,0 +1,79 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.machines.lag import Emission, Spelling, run_queue
+from loopwire.machines.turing.loader import load_program
+from loopwire.machines.turing.machine import Turing
+from loopwire.machines.turing.ring import compile_ring
+from loopwire.sim import lag_network
+from loopwire.sim.lag_network import LagNetwork
+
+TURING = Turing()
+BB3 = compile_ring(load_program("bb3")).queue
+
+
+@dataclass
+class Tabled:
+    """Tokens are 0 to 3. The answers 4 and 5 grow the queue, and 6 halts."""
+
+    table: np.ndarray
+    positions, vocabulary = 3, 7
+    emissions = (
+        Emission(mask=7, code=4, tokens=(Spelling(constant=1), Spelling(constant=2))),
+        Emission(mask=7, code=5, tokens=(Spelling(), Spelling(keep=1), Spelling(constant=3))),
+        Emission(mask=4, code=0, tokens=(Spelling(keep=3),)),
+    )
+
+    def step(self, windows):
+        return np.column_stack([windows[:, :2], self.table[tuple(windows.T)]])
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 10**6), st.integers(3, 30), st.integers(0, 300))
+def test_skipping_changes_nothing(seed, length, passes):
+    rng = np.random.default_rng(seed)
+    others = rng.choice(7, (4, 4, 4), p=[0.2] * 4 + [0.1, 0.08, 0.02])
+    copying = rng.random((4, 4, 4)) < rng.uniform(0.4, 1)
+    machine = Tabled(np.where(copying, np.arange(4)[:, None], others))
+    queue = rng.integers(4, size=length)
+    outcome = LagNetwork(machine, machine.step).advance(queue, passes)
+    wanted, *ending = run_queue(machine, queue, passes)
+    assert (outcome.queue.tolist(), outcome.passes, outcome.halted) == (wanted.tolist(), *ending)
+
+
+def test_each_window_is_evaluated_once():
+    network = LagNetwork(TURING, TURING.step, rule=TURING.rule)
+    first, again = (network.advance(BB3, 10**6) for _ in range(2))
+    assert first.halted and first.passes == again.passes
+    assert first.passes > 10 * first.evaluated > again.evaluated == 0
+
+
+def test_a_memo_that_fills_up_starts_anew(monkeypatch):
+    whole = LagNetwork(TURING, TURING.step, rule=TURING.rule).advance(BB3, 10**6)
+    monkeypatch.setattr(lag_network, "_BATCH", 16)
+    monkeypatch.setattr(lag_network, "_MEMO_SLOTS", (64, 256))
+    cramped = LagNetwork(TURING, TURING.step, rule=TURING.rule).advance(BB3, 10**6)
+    assert (cramped.queue.tolist(), cramped.passes) == (whole.queue.tolist(), whole.passes)
+    assert cramped.evaluated > whole.evaluated
+
+
+def test_the_networks_answer_overrules_the_guess():
+    def wrong(windows):
+        return np.where((windows == BB3[5:8]).all(1, keepdims=True), 77, TURING.step(windows))
+
+    outcome = LagNetwork(TURING, wrong, rule=TURING.rule).advance(BB3, 10**6)
+    assert (outcome.passes, outcome.queue[-1], outcome.halted) == (6, 77, False)
+
+
+def test_a_full_queue_is_left_as_it_was():
+    network = LagNetwork(TURING, TURING.step, rule=TURING.rule, capacity=len(BB3) + 1)
+    outcome = network.advance(BB3, 10**6)
+    assert outcome.full and not outcome.halted
+    assert outcome.queue.tolist() == run_queue(TURING, BB3, outcome.passes)[0].tolist()
+    with pytest.raises(LoopwireError, match="a queue holds 3 to"):
+        network.advance(np.tile(BB3, 2), 1)
