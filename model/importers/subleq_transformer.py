@@ -6,35 +6,14 @@ import numpy as np
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.fields import Argmax, Field
-from loopwire.model.float_ops import Add, Attention, Embed, Linear, Norm, Table
+from loopwire.model.float_ops import Add, Attention, Embed, Norm, Table
 from loopwire.model.graph import Graph
 from loopwire.model.importers.checkpoint import Checkpoint
-from loopwire.model.op import TOKENS, Array, Op
+from loopwire.model.importers.reader import Reader
+from loopwire.model.op import TOKENS, Array
 
 
-class _Reader:
-    """Turns tensors into ops, and knows which tensors are left."""
-
-    def __init__(self, tensors: dict[str, Array]) -> None:
-        self.unread = dict(tensors)
-        self.ops: list[Op] = []
-
-    def take(self, name: str, *shape: int | None, kinds: str = "f") -> Array:
-        """The named tensor. `None` in `shape` stands for any size."""
-        if name not in self.unread:
-            raise LoopwireError(f"tensor {name} is missing")
-        tensor = self.unread.pop(name)
-        if not tensor.size:
-            raise LoopwireError(f"tensor {name} is empty")
-        if tensor.ndim != len(shape) or any(
-            wanted not in (None, size) for wanted, size in zip(shape, tensor.shape, strict=True)
-        ):
-            expected = ", ".join("any" if size is None else str(size) for size in shape)
-            raise LoopwireError(f"tensor {name} has shape {list(tensor.shape)}, not [{expected}]")
-        if tensor.dtype.kind not in kinds:
-            raise LoopwireError(f"tensor {name} cannot be of type {tensor.dtype}")
-        return tensor
-
+class _Reader(Reader):
     def look_up(self, name: str, table: Array, default: Array, count: int | None) -> Array:
         """The rows of `table` that an index buffer picks."""
         indices = self.take(name, 1, count, kinds="iu")[0] if name in self.unread else default
@@ -45,13 +24,6 @@ class _Reader:
     def affine(self, name: str, rows: int | None, columns: int) -> tuple[Array, Array]:
         weight = self.take(f"{name}.weight", rows, columns)
         return weight, self.take(f"{name}.bias", len(weight))
-
-    def emit(self, op: Op) -> str:
-        self.ops.append(op)
-        return op.name
-
-    def linear(self, name: str, source: str, weight: Array, bias: Array) -> str:
-        return self.emit(Linear(name=name, inputs=(source,), weight=weight, bias=bias))
 
     def norm(self, name: str, source: str, width: int) -> str:
         gain, bias = self.take(f"{name}.weight", width), self.take(f"{name}.bias", width)
@@ -155,8 +127,4 @@ def build_graph(checkpoint: Checkpoint, heads: int | None) -> Graph:
     normed = reader.norm("final_norm", stream, width)
     logits = reader.linear("output_head", normed, *reader.affine("output_head", vocabulary, width))
     reader.emit(Argmax(name="argmax", inputs=(logits,), fields=fields))
-    if reader.unread:
-        first, *others = reader.unread
-        more = f" (and {len(others)} more)" if others else ""
-        raise LoopwireError(f"tensor {first}{more} has no place in this architecture")
-    return Graph(positions=positions, vocabulary=vocabulary, ops=tuple(reader.ops))
+    return Graph(positions=positions, vocabulary=vocabulary, ops=reader.finish())

@@ -89,7 +89,7 @@ def test_assembly(text, cells):
         ("3;4;-1", "could be an image or one-operand instructions"),
         ("9 #out 6", "'#out' could be the port or a comment"),
         ("#IN THIS FILE", "'#IN' could be the port or a comment"),
-        ("1\0", "not UTF-8 text"),
+        ("1\0", "U+0000"),
         (". " + "(" * (MAX_NESTING + 1), "nested more than 100 deep"),
     ],
     ids=lambda value: ascii(value[:20]),
