@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loopwire.machines.machine import Machine, Tokens
+from loopwire.machines.named_lag import NamedLag
 from loopwire.model.float_ops import Linear
 from loopwire.model.graph import Graph
 from loopwire.model.heads import Heads
@@ -108,7 +109,8 @@ class Job:
                 return check
         check = self.check(convert(self.calibration, widest), self.states)
         excused = _EXCUSED_SHARE * check.reference.wrong.sum()
-        if check.lost.sum() > excused and not any(given):
+        # Without a rule, most sampled windows are ones that no run meets and no training saw.
+        if check.lost.sum() > excused and not any(given) and not isinstance(self.machine, NamedLag):
             sentence, layer = self.blame(check)
             raise NoWidthsSuffice(f"no widths suffice. {sentence}", layer)
         self.notes.append("No widths kept a safe margin on every state, so the widest were taken.")

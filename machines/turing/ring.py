@@ -78,7 +78,7 @@ def possible_pairs() -> Iterator[tuple[int, int]]:
     # Longer jumps only repeat the hop, so these distances give every pair.
     posts = list(range(0, 3 * (HOP + 1) * ENTRIES_PER_POST, ENTRIES_PER_POST))
     boundary, post, wall = (cell(kind) for kind in (Kind.BOUNDARY, Kind.POST, Kind.WALL))
-    ends = 1, posts[-1] - 1
+    ends = posts[1], posts[-1] - 1
     rules = [[wall], *(jump_cells(end, n, posts) for end in ends for n in range(posts[-1]))]
     starts, finishes = {rule[0] for rule in rules}, {rule[-1] for rule in rules}
     actions = [action(write, move) for write in range(SYMBOLS) for move in Move]

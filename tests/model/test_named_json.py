@@ -96,3 +96,15 @@ def test_refuses_cut_json_and_another_machine(folder):
         import_with_machine(folder / "cut")
     with pytest.raises(LoopwireError, match="not for subleq"):
         import_with_machine(folder / "net.json", machine="subleq")
+
+
+def test_windows_that_no_width_keeps_are_no_reason_to_refuse(tmp_path):
+    saved = json.loads(published_json())
+    saved["weights"]["P"][2][0] = 1e5
+    for name in ("Wq", "Wk", "Wv", "W1", "U"):
+        for row in saved["weights"][f"{name}.weight"]:
+            row[0] = 0
+    (tmp_path / "c").write_text(json.dumps(saved))
+    report = quantize_checkpoint(tmp_path / "c", tmp_path / "m", states=500)
+    assert report.changed > 0
+    assert "the widest were taken" in " ".join(report.notes)
