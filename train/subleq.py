@@ -1,6 +1,5 @@
 """Training a SUBLEQ computer, on single steps of random states."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,27 +15,29 @@ from loopwire.train.decisions import decision_loss
 from loopwire.train.encoder import MAX_LAYERS, Encoder, EncoderShape, Noise
 from loopwire.train.mining import Miner
 from loopwire.train.report import Report, conclude
-from loopwire.train.subleq_aids import Aids, Lesson, lesson
+from loopwire.train.subleq_aids import Lesson, Probes, leaks, lesson
 from loopwire.train.trainer import ROUND_STEPS, Settings, Task, fit
 
-STEPS = 40_000
+STEPS = 50_000
 WIDTH = 22
-SETTINGS = {}
 MACHINES = {"saturate": Subleq, "wrap": WrappingSubleq}
 
 _DEPTH = 4
 _BATCH = 128
+_MINED = 0.35
 _COPY_WEIGHT = 4
+_HINT_WEIGHT = 0.3
+_SHARP_WEIGHT = 0.01
+_TOLERATED_LEAK = 0.002
+"""A smaller share of attention rounds to nothing in 8 bits, so other cells have no effect."""
 _EXCERPT = 8
 """How many positions a state is cut down to. That is four times quicker than all 33."""
 _NOISE = Noise(values=0.15, weights=1 / 24)
 
 # These are shares of the training.
-_AIDS_UNTIL = 0.3
-_MINING_FROM = 0.15
-_WHOLE_FROM = 0.8
-_MINED = 0.25
-globals().update(eval(os.environ.get("X", "{}")))
+_AIDS_UNTIL = 0.2
+_MINING_FROM = 0.12
+_WHOLE_FROM = 0.95
 
 
 class SubleqTask(Task):
@@ -44,7 +45,7 @@ class SubleqTask(Task):
         super().__init__()
         self.machine = machine
         self.network = Encoder(shape, positions=machine.positions, token_bits=8)
-        self.aids = Aids(machine, shape.width)
+        self.probes = Probes(machine, shape.width)
         self.miner = Miner(machine)
 
     def matrices(self) -> list[nn.Parameter]:
@@ -62,16 +63,21 @@ class SubleqTask(Task):
             logits, insides = self.network(batch.tokens, batch.places, noise)
             wanted = (self.network.signs[batch.successors] + 1) / 2
             each = decision_loss(self.network.fields, logits, wanted)
-            self.miner.note(each.amax(1))
             changing = each[:, 0].mean() + each.gather(1, batch.written).mean()
             loss = changing + _COPY_WEIGHT * each.mean()
-            yield loss + aid_share * self.aids(batch, insides) if aid_share else loss
+            leaked = leaks(batch, insides)
+            if aid_share:
+                hints = _HINT_WEIGHT * leaked.sum(1).mean()
+                loss = loss + aid_share * (hints + self.probes(batch, insides))
+            blur = _SHARP_WEIGHT * (leaked / _TOLERATED_LEAK).log1p().sum(1)
+            self.miner.note(each.amax(1) + blur)
+            yield loss + blur.mean()
 
 
 def encoder_shape(
     width: int, depth: int | None, heads: Sequence[int], hidden: Sequence[int]
 ) -> EncoderShape:
-    """Where none are given: two layers read two cells each, and the widest MLP subtracts.
+    """Where none are given: two layers read two cells each, and the middle MLPs subtract.
 
     One number of heads, or one MLP width, stands for all layers.
     """
@@ -86,7 +92,7 @@ def encoder_shape(
         return tuple(given) * (depth // len(given)) if given else tuple(usual)
 
     layers = range(depth)
-    usual_hidden = [width * {0: 1, depth - 1: 1, 1: 3}.get(layer, 2) for layer in layers]
+    usual_hidden = [width * {depth - 1: 2, 0: 1}.get(layer, 3) for layer in layers]
     return EncoderShape(
         width=width,
         heads=per_layer(heads, [2 if layer < 2 else 1 for layer in layers], "numbers of heads"),
@@ -120,7 +126,7 @@ def train_subleq(
 
     task, history = fit(
         lambda: SubleqTask(machine, shape),
-        Settings(steps=steps, seed=seed, **SETTINGS),
+        Settings(steps=steps, seed=seed),
         Path(output),
         finish,
         identity=f"{machine}, {shape}",

@@ -1,5 +1,6 @@
 """What helps a network to find SUBLEQ's circuit early. None of it is there at inference."""
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,9 @@ from loopwire.machines.subleq.word import to_word
 from loopwire.train.encoder import Inside
 
 _WORD_BITS = 8
-_HINT_WEIGHT = 0.3
 _A, _B, _C, _SOURCE, _TARGET = range(5)
 """The cells that a step reads: the instruction's three, mem[a] and mem[b]."""
+_READ = [_A, _B], [_SOURCE, _TARGET]
 
 
 class Lesson(NamedTuple):
@@ -75,32 +76,39 @@ def lesson(machine: Subleq, rng: np.random.Generator, states: Tokens, shown: int
     return Lesson(*map(torch.from_numpy, parts))
 
 
-class Aids(nn.Module):
-    """Hints at where heads should look, and linear probes on the pc's position."""
+class Probes(nn.Module):
+    """Linear maps from the pc's position to what it should know by each layer."""
 
     def __init__(self, machine: Subleq, width: int) -> None:
         super().__init__()
         state = np.zeros((1, machine.positions), np.int64)
         self._sizes = [fact.size for fact in _facts(machine, Instructions.of(state), state[:, 0])]
-        self.probes = nn.ModuleList(nn.Linear(width, size) for size in self._sizes)
+        self.maps = nn.ModuleList(nn.Linear(width, size) for size in self._sizes)
 
     def forward(self, lesson: Lesson, insides: list[Inside]) -> Tensor:
-        """The loss of all the aids that a network of this depth has a place for."""
-        first, *later = insides
-        streams = [first.attended, *(each.attended for each in later[:1])]
-        streams += [each.output for each in later[:2]]
-        facts = lesson.facts.split(self._sizes, 1)  # type: ignore[no-untyped-call]
-        loss: Tensor = _HINT_WEIGHT * self._hints(lesson, insides)
-        for probe, stream, fact in zip(self.probes, streams, facts, strict=False):
-            loss = loss + F.binary_cross_entropy_with_logits(probe(stream[:, 0]), fact)
-        return loss
+        """The loss of those that a network of this depth has a place for."""
+        streams = [each.attended for each in insides[:2]] + [each.output for each in insides[1:3]]
+        facts = torch.split(lesson.facts, self._sizes, 1)
+        losses = [
+            F.binary_cross_entropy_with_logits(probe(stream[:, 0]), fact)
+            for probe, stream, fact in zip(self.maps, streams, facts, strict=False)
+        ]
+        return torch.stack(losses).sum()
 
-    @staticmethod
-    def _hints(lesson: Lesson, insides: list[Inside]) -> Tensor:
-        """The pc reads the instruction, then the operands. Last, cell b reads the pc."""
-        looks = [insides[-1].attention[:, 0, 0].gather(1, lesson.written)]
-        for inside, cells in zip(insides, ([_A, _B, _C], [_SOURCE, _TARGET]), strict=False):
-            from_pc = inside.attention[:, : len(cells), :, 0]
-            wanted = lesson.cells[:, cells[: from_pc.shape[1]], None]
-            looks.append(from_pc.gather(2, wanted)[..., 0])
-        return -torch.cat(looks, 1).sum(1).mean()
+
+def leaks(lesson: Lesson, insides: list[Inside]) -> Tensor:
+    """Per state and hint, minus the logarithm of the attention that goes where it should.
+
+    The pc reads a and b, and then their cells. In the last layer it reads c if it branches, and
+    itself if not. The cells always watch the pc, and their leaks are summed.
+    """
+    *reading, writing = (inside.attention for inside in insides)
+    next_pc = lesson.cells[:, _C, None] * lesson.facts[:, -1:].long()
+    looks = [writing[:, 0, :, 0].gather(1, next_pc)]
+    looks += [inside.attention[:, :, 0, 1:].sum(2) for inside in insides]
+    for attention, cells in zip_longest(reading, _READ[: len(reading)], fillvalue=[]):
+        hinted = min(len(cells), attention.shape[1])
+        wanted = lesson.cells[:, cells[:hinted], None]
+        looks.append(attention[:, :hinted, :, 0].gather(2, wanted)[..., 0])
+        looks.append(attention[:, hinted:, 0, 0])
+    return -torch.cat(looks, 1)

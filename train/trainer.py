@@ -57,7 +57,7 @@ class Settings:
     muon_rate: float = 0.01
     muon_decay: float = 0.02
     adam_rate: float = 0.005
-    decay_from: float = 0.5
+    decay_from: float = 0.2
 
     def __post_init__(self) -> None:
         if not 1 <= self.steps <= MAX_STEPS:

@@ -68,7 +68,7 @@ def tune(
     with threadpool_limits(1, "blas"):
         task, history = fit(
             lambda: TuningTask(source),
-            Settings(steps=steps, seed=seed, adam_rate=_RATE, decay_from=0.2),
+            Settings(steps=steps, seed=seed, adam_rate=_RATE),
             output,
             finish,
             identity=f"model {source.digest.hex()[:16]}",
