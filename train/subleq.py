@@ -25,6 +25,7 @@ MACHINES = {"saturate": Subleq, "wrap": WrappingSubleq}
 _DEPTH = 4
 _BATCH = 128
 _MINED = 0.35
+_GENERATION_STEPS = ROUND_STEPS // 2
 _COPY_WEIGHT = 4
 _HINT_WEIGHT = 0.3
 _SHARP_WEIGHT = 0.01
@@ -36,7 +37,8 @@ _NOISE = Noise(values=0.15, weights=1 / 24)
 
 # These are shares of the training.
 _AIDS_UNTIL = 0.2
-_MINING_FROM = 0.12
+_HARDENING_FROM = 0.12
+"""Mining and noise begin."""
 _WHOLE_FROM = 0.95
 
 
@@ -52,26 +54,30 @@ class SubleqTask(Task):
         return [each for each in self.network.layers.parameters() if each.ndim == 2]
 
     def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
-        states = self.miner.draw(rng, ROUND_STEPS * _BATCH, _MINED * (done >= _MINING_FROM))
         shown = self.machine.positions if done >= _WHOLE_FROM else _EXCERPT
-        parts = (part.to(self.device) for part in lesson(self.machine, rng, states, shown))
-        aid_share = max(0, 1 - done / _AIDS_UNTIL)
-        noise = Noise() if done < _MINING_FROM else _NOISE
-        for batch in map(
-            Lesson._make, zip(*(part.chunk(ROUND_STEPS) for part in parts), strict=True)
-        ):
-            logits, insides = self.network(batch.tokens, batch.places, noise)
-            wanted = (self.network.signs[batch.successors] + 1) / 2
-            each = decision_loss(self.network.fields, logits, wanted)
-            changing = each[:, 0].mean() + each.gather(1, batch.written).mean()
-            loss = changing + _COPY_WEIGHT * each.mean()
-            leaked = leaks(batch, insides)
-            if aid_share:
-                hints = _HINT_WEIGHT * leaked.sum(1).mean()
-                loss = loss + aid_share * (hints + self.probes(batch, insides))
-            blur = _SHARP_WEIGHT * (leaked / _TOLERATED_LEAK).log1p().sum(1)
-            self.miner.note(each.amax(1) + blur)
-            yield loss + blur.mean()
+        hardening = done >= _HARDENING_FROM
+        while True:
+            drawn = self.miner.draw(rng, _GENERATION_STEPS * _BATCH, _MINED * hardening)
+            parts = (part.to(self.device) for part in lesson(self.machine, rng, *drawn, shown))
+            for batch in zip(*(part.split(_BATCH) for part in parts), strict=True):
+                aid_share = max(0, 1 - done / _AIDS_UNTIL)
+                yield self._loss(Lesson(*batch), _NOISE if hardening else Noise(), aid_share)
+
+    def _loss(self, batch: Lesson, noise: Noise, aid_share: float) -> Tensor:
+        logits, insides = self.network(batch.tokens, batch.places, noise)
+        wanted = (self.network.signs[batch.successors] + 1) / 2
+        each = decision_loss(self.network.fields, logits, wanted)
+        leaked = leaks(batch, insides)
+        blur = _SHARP_WEIGHT * (leaked / _TOLERATED_LEAK).log1p().sum(1)
+        worst, where = each.max(1, keepdim=True)
+        self.miner.note(worst[:, 0] + blur, batch.places.gather(1, where)[:, 0])
+
+        changing = each[:, 0].mean() + each.gather(1, batch.written).mean()
+        loss = changing + _COPY_WEIGHT * each.mean() + blur.mean()
+        if not aid_share:
+            return loss
+        aids: Tensor = _HINT_WEIGHT * leaked.sum(1).mean() + self.probes(batch, insides)
+        return loss + aid_share * aids
 
 
 def encoder_shape(

@@ -57,13 +57,15 @@ def _facts(machine: Subleq, step: Instructions, results: Tokens) -> list[Tokens]
     ]
 
 
-def lesson(machine: Subleq, rng: np.random.Generator, states: Tokens, shown: int) -> Lesson:
-    """With `shown` positions of each state: the pc, the cells that it reads, and random others."""
+def lesson(
+    machine: Subleq, rng: np.random.Generator, states: Tokens, foci: Tokens, shown: int
+) -> Lesson:
+    """With `shown` positions of each state: the pc, the cells it reads, its focus, and any."""
     step, successors = Instructions.of(states), machine.step(states)
     rows = np.arange(len(states))
     read = 1 + np.stack([step.pc, step.pc + 1, step.pc + 2, step.a, step.b], axis=1)
     ranks = rng.random(states.shape)
-    ranks[rows[:, None], read] = -1
+    ranks[rows[:, None], read] = ranks[rows, foci] = -1
     ranks[:, 0] = -2
     places = ranks.argsort(1)[:, :shown]
     parts = (

@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.machines.machine import Tokens
 from loopwire.model.model import Model, load_model, save_model
 from loopwire.model.progress import Progress, silent
 from loopwire.train.decisions import columns_of, decision_loss
@@ -20,8 +22,10 @@ from loopwire.train.twin import Twin
 
 STEPS = 2_000
 
-_RATE = 1e-4
-_BATCH = 64
+_RATE = 2e-4
+_BATCH = 32
+_GENERATION_STEPS = ROUND_STEPS // 5
+_SCREENED = 12
 _MINED = 0.5
 _GAUGE_STATES = 256
 _USUAL_LOGIT = 20
@@ -39,12 +43,20 @@ class TuningTask(Task):
 
     def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
         machine, fields = self.model.machine, self.model.integer_graph.head.fields
-        for states in np.split(self.miner.draw(rng, ROUND_STEPS * _BATCH, _MINED), ROUND_STEPS):
-            logits = self.twin(states) * self.logit_step
-            wanted = columns_of(fields, machine.step(states)[:, -logits.shape[1] :], self.device)
-            each = decision_loss(fields, logits, wanted).sum(1)
-            self.miner.note(each)
-            yield each.mean()
+        while True:
+            for states in np.split(self._generation(rng), _GENERATION_STEPS):
+                logits = self.twin(states) * self.logit_step
+                wanted = machine.step(states)[:, -logits.shape[1] :]
+                each = decision_loss(fields, logits, columns_of(fields, wanted, self.device))
+                yield each.sum(1).mean()
+
+    def _generation(self, rng: np.random.Generator) -> Tokens:
+        """The hardest of many states: a forward pass alone costs a tenth of a training step."""
+        count = _GENERATION_STEPS * _BATCH
+        states, _ = self.miner.draw(rng, _SCREENED * count, _MINED)
+        margins = self.twin.graph().margins(states, self.model.machine.step(states))
+        self.miner.note(torch.from_numpy(-margins))
+        return rng.permutation(states[np.argsort(margins, kind="stable")[:count]])
 
 
 def tune(
