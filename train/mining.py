@@ -11,7 +11,7 @@ _PARENTS = 256
 
 
 class Miner(nn.Module):
-    """A state comes with a *focus*: the position at which its parent did worst, else any."""
+    """`foci` has a position for each state of the last draw: where its parent did worst, or 0."""
 
     parents: Tensor
     """Each ends with its focus."""
@@ -21,25 +21,27 @@ class Miner(nn.Module):
         self.machine = machine
         self._states = machine.sample(np.random.default_rng(0), _PARENTS)
         self.register_buffer("parents", torch.from_numpy(np.pad(self._states, [(0, 0), (0, 1)])))
+        self.foci = np.zeros(_PARENTS, np.int64)
         self._losses: list[Tensor] = []
-        self._foci: list[Tensor] = []
+        self._worst_places: list[Tensor] = []
 
-    def draw(self, rng: np.random.Generator, count: int, share: float) -> tuple[Tokens, Tokens]:
-        """States in random order, of which that share is mined, and the focus of each."""
-        machine, mined, parents = self.machine, round(count * share), self.parents.numpy(force=True)
-        hard = neighbours(machine, rng, parents[:, :-1], mined)
-        states = np.vstack([hard, machine.sample(rng, count - mined)])
-        foci = rng.integers(0, machine.positions, count)
-        foci[:mined] = np.resize(parents[:, -1], mined)
+    def draw(self, rng: np.random.Generator, count: int, mined_share: float) -> Tokens:
+        """Fresh and mined states, in random order."""
+        mined, parents = round(count * mined_share), self.parents.numpy(force=True)
+        hard = neighbours(self.machine, rng, parents[:, :-1], mined)
+        states = np.vstack([hard, self.machine.sample(rng, count - mined)])
         order = rng.permutation(count)
-        self._states, self._losses, self._foci = states[order], [], []
-        return self._states, foci[order]
+        self.foci = np.pad(np.resize(parents[:, -1], mined), (0, count - mined))[order]
+        self._states, self._losses, self._worst_places = states[order], [], []
+        return self._states
 
-    def note(self, losses: Tensor, foci: Tensor | None = None) -> None:
+    def note(self, losses: Tensor, worst_places: Tensor | None = None) -> None:
         """Takes the loss of each state that was drawn, batch by batch and in order."""
         self._losses.append(losses.detach())
-        self._foci.append(torch.zeros_like(losses, dtype=torch.long) if foci is None else foci)
+        nowhere = torch.zeros_like(losses, dtype=torch.long)
+        self._worst_places.append(nowhere if worst_places is None else worst_places)
         if sum(map(len, self._losses)) == len(self._states):
-            focused = np.column_stack([self._states, torch.cat(self._foci).numpy(force=True)])
+            places = torch.cat(self._worst_places).numpy(force=True)
+            focused = np.column_stack([self._states, places])
             worst, _ = hardest(focused, -torch.cat(self._losses).numpy(force=True), _PARENTS)
             self.parents.copy_(torch.from_numpy(np.resize(worst, self.parents.shape)))

@@ -55,12 +55,11 @@ class SubleqTask(Task):
 
     def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
         shown = self.machine.positions if done >= _WHOLE_FROM else _EXCERPT
-        hardening = done >= _HARDENING_FROM
+        hardening, aid_share = done >= _HARDENING_FROM, max(0, 1 - done / _AIDS_UNTIL)
         while True:
-            drawn = self.miner.draw(rng, _GENERATION_STEPS * _BATCH, _MINED * hardening)
-            parts = (part.to(self.device) for part in lesson(self.machine, rng, *drawn, shown))
-            for batch in zip(*(part.split(_BATCH) for part in parts), strict=True):
-                aid_share = max(0, 1 - done / _AIDS_UNTIL)
+            states = self.miner.draw(rng, _GENERATION_STEPS * _BATCH, _MINED * hardening)
+            parts = lesson(self.machine, rng, states, self.miner.foci, shown)
+            for batch in zip(*(part.to(self.device).split(_BATCH) for part in parts), strict=True):
                 yield self._loss(Lesson(*batch), _NOISE if hardening else Noise(), aid_share)
 
     def _loss(self, batch: Lesson, noise: Noise, aid_share: float) -> Tensor:

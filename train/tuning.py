@@ -53,7 +53,7 @@ class TuningTask(Task):
     def _generation(self, rng: np.random.Generator) -> Tokens:
         """The hardest of many states: a forward pass alone costs a tenth of a training step."""
         count = _GENERATION_STEPS * _BATCH
-        states, _ = self.miner.draw(rng, _SCREENED * count, _MINED)
+        states = self.miner.draw(rng, _SCREENED * count, _MINED)
         margins = self.twin.graph().margins(states, self.model.machine.step(states))
         self.miner.note(torch.from_numpy(-margins))
         return rng.permutation(states[np.argsort(margins, kind="stable")[:count]])
