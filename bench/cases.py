@@ -4,11 +4,10 @@ Nothing here uses the interpreter's steps: each network feeds on its own output 
 """
 
 import json
-from pathlib import Path
 
 import numpy as np
 
-from bench.figures import ROOT, Figures, parser, progress
+from bench.figures import SHARED, Figures, parser, progress
 from loopwire.boards.fit import design_for
 from loopwire.model.model import load_model
 from loopwire.sim.run import on_rtl
@@ -32,20 +31,25 @@ def on_the_core(model, cases):
             yield end.state, end.passes
 
 
+def read_cases():
+    path = SHARED / "cases/subleq-804.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def count_right(model, cases, run=on_integers):
+    return sum(
+        (*model.machine.decode(state), int(steps))
+        == (case["final_memory"], case["final_pc"], case["steps"])
+        for case, (state, steps) in zip(cases, run(model, cases), strict=True)
+    )
+
+
 def main():
-    arguments = parser(__doc__)
-    arguments.add_argument("--cases", type=Path, default=ROOT / "../shared/cases/subleq-804.jsonl")
-    options = arguments.parse_args()
-    model = load_model(options.model)
-    cases = [json.loads(line) for line in options.cases.read_text().splitlines()]
+    model, cases = load_model(parser(__doc__).parse_args().model), read_cases()
     with Figures() as figures:
         for name, run in {"integer model": on_integers, "RTL": on_the_core}.items():
-            right = sum(
-                (*model.machine.decode(state), steps)
-                == (case["final_memory"], case["final_pc"], case["steps"])
-                for case, (state, steps) in zip(cases, run(model, cases), strict=True)
-            )
-            figures.add(f"cases right on the {name}", int(right), at_least=len(cases))
+            right = count_right(model, cases, run)
+            figures.add(f"cases right on the {name}", right, at_least=len(cases))
 
 
 if __name__ == "__main__":

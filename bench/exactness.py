@@ -1,24 +1,28 @@
-"""Counts the fresh random states that the float and the integer model get wrong."""
+"""`verify` at length: the sweeps, ten million random states and a long margin search."""
 
-import numpy as np
-
-from bench.figures import Figures, parser
+from bench.figures import Figures, parser, progress
 from loopwire.model.model import load_model
+from loopwire.sim.verify import verify
 
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--states", type=int, default=250_000)
+    arguments.add_argument("--states", type=int, default=10_000_000)
+    arguments.add_argument("--search-states", type=int, default=1_000_000)
     options = arguments.parse_args()
-    model = load_model(options.model)
-    states = model.machine.sample(np.random.default_rng(2027), options.states)
-    right = model.machine.step(states)
-    floats, integers = model.float_graph.step(states), model.integer_graph.step(states)
+    found = verify(
+        load_model(options.model),
+        states=options.states,
+        search_states=options.search_states,
+        seed=2027,
+        progress=progress,
+    )
     with Figures() as figures:
-        figures.add("states", len(states))
-        figures.add("wrong in float", int((floats != right).any(1).sum()))
-        figures.add("wrong in integers", int((integers != right).any(1).sum()))
-        figures.add("changed by quantization", int((integers != floats).any(1).sum()))
+        figures.add("usual margin", found.usual_margin)
+        for part in found.parts:
+            figures.add(f"{part.checked:,} {part.name}: wrong", part.wrong, at_most=0)
+            figures.add(f"{part.checked:,} {part.name}: least margin", part.worst_margin)
+        figures.add(f"of {found.compared:,} states, decided otherwise in float", found.changed)
 
 
 if __name__ == "__main__":

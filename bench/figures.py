@@ -7,6 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CHECKPOINT = ROOT / "model/bundled/subleq.pt"
+SHARED = ROOT / "../shared"
 OUTPUT = ROOT / "build/bench"
 
 

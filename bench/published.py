@@ -1,13 +1,13 @@
 """Networks of the published size (width 256, 6 layers, 8 heads, MLP 1,024) through the SDRAM.
 
-One is dense and random; the other is the bundled checkpoint, widened without changing its function.
-Both model files stay in build/bench, for `bench.boards --model`.
+One is dense and random; the other is a trained checkpoint of width 64, widened without changing its
+function. Both model files stay in build/bench, for `bench.boards --model`.
 """
 
 import numpy as np
 import torch
 
-from bench.figures import CHECKPOINT, OUTPUT, Figures, progress
+from bench.figures import OUTPUT, SHARED, Figures, progress
 from loopwire.boards.backend import VIRTUAL, on_board
 from loopwire.boards.board import find_board
 from loopwire.boards.fit import design_for
@@ -25,7 +25,7 @@ def widened():
 
     The two new layers repeat old ones but write nothing.
     """
-    small = torch.load(CHECKPOINT, weights_only=True)["model_state"]
+    small = torch.load(SHARED / "checkpoints/subleq-d64.pt", weights_only=True)["model_state"]
     stream, hidden = torch.arange(256) % 64, torch.arange(1024) % 128
     heads = (torch.arange(8)[:, None] % 4 * 16 + torch.arange(32) % 16).ravel()
     rows_and_columns = {

@@ -50,7 +50,7 @@ class EncoderShape:
 
 
 class Inside(NamedTuple):
-    """Of one layer: log attention as `[batch, head, key, query]`, and the stream after each half."""
+    """A layer's log attention as `[batch, head, key, query]`, and its stream after each half."""
 
     attention: Tensor
     attended: Tensor
@@ -93,7 +93,7 @@ class _Layer(nn.Module):
     def forward(self, stream: Tensor, noise: Noise) -> Inside:
         qkv = _linear(self.qkv, _normed(stream, noise), noise)
         # Positions come last, as narrow heads make short inner loops.
-        query, key, value = qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 4, 1)
+        query, key, value = qkv.view(*qkv.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 4, 1)
         attention = (key.mT @ (query * self.head_width**-0.5)).log_softmax(2)
         mixed = (value @ attention.exp()).flatten(1, 2).mT
         attended = stream + _linear(self.out_proj, mixed, noise)

@@ -59,7 +59,8 @@ class SubleqTask(Task):
         while True:
             states = self.miner.draw(rng, _GENERATION_STEPS * _BATCH, _MINED * hardening)
             parts = lesson(self.machine, rng, states, self.miner.foci, shown)
-            for batch in zip(*(part.to(self.device).split(_BATCH) for part in parts), strict=True):
+            batches = (part.to(self.device).chunk(_GENERATION_STEPS) for part in parts)
+            for batch in zip(*batches, strict=True):
                 yield self._loss(Lesson(*batch), _NOISE if hardening else Noise(), aid_share)
 
     def _loss(self, batch: Lesson, noise: Noise, aid_share: float) -> Tensor:

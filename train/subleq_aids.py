@@ -1,6 +1,5 @@
 """What helps a network to find SUBLEQ's circuit early. None of it is there at inference."""
 
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from loopwire.train.encoder import Inside
 _WORD_BITS = 8
 _A, _B, _C, _SOURCE, _TARGET = range(5)
 """The cells that a step reads: the instruction's three, mem[a] and mem[b]."""
-_READ = [_A, _B], [_SOURCE, _TARGET]
+_READ = {0: [_A, _B], 1: [_SOURCE, _TARGET]}
 
 
 class Lesson(NamedTuple):
@@ -108,7 +107,8 @@ def leaks(lesson: Lesson, insides: list[Inside]) -> Tensor:
     next_pc = lesson.cells[:, _C, None] * lesson.facts[:, -1:].long()
     looks = [writing[:, 0, :, 0].gather(1, next_pc)]
     looks += [inside.attention[:, :, 0, 1:].sum(2) for inside in insides]
-    for attention, cells in zip_longest(reading, _READ[: len(reading)], fillvalue=[]):
+    for layer, attention in enumerate(reading):
+        cells = _READ.get(layer, [])
         hinted = min(len(cells), attention.shape[1])
         wanted = lesson.cells[:, cells[:hinted], None]
         looks.append(attention[:, :hinted, :, 0].gather(2, wanted)[..., 0])

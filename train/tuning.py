@@ -68,7 +68,7 @@ def tune(
     device: str = "cpu",
     progress: Progress = silent,
 ) -> Report:
-    """Write the model with tuned weights and biases. The same call resumes a run that was cut off."""
+    """Write the model with tuned weights. The same call resumes a run that was cut off."""
     source, output = load_model(model), Path(output)
     if output.exists() and Path(model).exists() and output.samefile(model):
         raise LoopwireError(f"{output} is the input; name another file for the tuned model")

@@ -24,7 +24,7 @@ from loopwire.model.arithmetic import (
 )
 from loopwire.model.fields import features
 from loopwire.model.graph import Graph
-from loopwire.model.op import TOKENS, Array, Op, for_rows
+from loopwire.model.op import TOKENS, Array, Op
 
 _SLOPE_SPAN = 2
 """A table's slope is taken over this many entries each way, as its entries are rounded."""
@@ -32,6 +32,10 @@ _SLOPE_SPAN = 2
 
 def _factor(requantizer: Requantizer) -> Array:
     return np.asarray(requantizer.scale * 2.0 ** -(requantizer.pre_shift + requantizer.shift))
+
+
+def _for_rows(per_column: Tensor, values: Tensor) -> Tensor:
+    return per_column[-values.shape[1] :] if per_column.ndim == 2 else per_column
 
 
 def _gain(divider: Divider) -> float:
@@ -55,7 +59,7 @@ class _Latent(nn.Module):
         self.op, self.limits = op, limits(weight_bits)
         self.weight = nn.Parameter(torch.tensor(op.weight / -self.limits[0], dtype=torch.float32))
         self.bias = nn.Parameter(torch.zeros(op.output.bias.shape))
-        self.bias_unit = 2 ** (value_bits - 1)
+        self.bias_unit = 1 << value_bits - 1
 
     def levels(self) -> Tensor:
         levels = self.weight * -self.limits[0]
@@ -71,8 +75,8 @@ class _Latent(nn.Module):
         # Larger weights may need one more bit of accumulator.
         needed = accumulator_bits(weight_reach(weight, op.input_bits), bias) - OPERAND_BITS
         more = max(0, needed - output.pre_shift)
-        shifts = {"pre_shift": output.pre_shift + more, "shift": output.shift - more}
-        return replace(op, weight=weight, output=replace(output, bias=bias, **shifts))
+        output = replace(output, pre_shift=output.pre_shift + more, shift=output.shift - more)
+        return replace(op, weight=weight, output=replace(output, bias=bias))
 
 
 class Twin(nn.Module):
@@ -98,9 +102,12 @@ class Twin(nn.Module):
         exact = graph.trace(tokens)
         values: dict[str, Any] = {TOKENS: tokens}
         for op in graph.ops[:-1]:
-            smooth = self._smooth(op, graph.arguments(op, values))
+            inputs: list[Any] = graph.arguments(op, values)
+            if isinstance(op, ops.Embed):
+                inputs = [self._tensor(features(op.fields, inputs[0]) * op.one)]
+            smooth = self._smooth(op, inputs)
             values[op.name] = self._exactly(smooth, exact[op.name], graph.shapes[op.name].bits)
-        logits: Tensor = graph.arguments(graph.head, values)[0]
+        logits: Tensor = values[graph.head.inputs[0]]
         return logits
 
     def _tensor(self, array: Array) -> Tensor:
@@ -112,17 +119,15 @@ class Twin(nn.Module):
         return self._tensor(exact) + (bounded - bounded.detach())
 
     def _scaled(self, requantizer: Requantizer, sums: Tensor) -> Tensor:
-        bias, factor = (for_rows(a, sums) for a in (requantizer.bias, _factor(requantizer)))
-        return torch.addcmul(self._tensor(bias * factor), sums, self._tensor(factor))
+        bias, factor = self._tensor(requantizer.bias), self._tensor(_factor(requantizer))
+        return (sums + _for_rows(bias, sums)) * _for_rows(factor, sums)
 
-    def _smooth(self, op: Op, inputs: list[Any]) -> Tensor:
+    def _smooth(self, op: Op, inputs: list[Tensor]) -> Tensor:
         first = inputs[0]
         match op:
             case ops.Linear():
-                if isinstance(op, ops.Embed):
-                    first = self._tensor(features(op.fields, first) * op.one)
                 latent = self._latents[op.name]
-                bias = for_rows(latent.bias, first) * latent.bias_unit
+                bias = _for_rows(latent.bias, first) * latent.bias_unit
                 return self._scaled(op.output, first @ latent.levels().T) + (bias - bias.detach())
             case ops.Norm():
                 rows = first - first.mean(-1, keepdim=True) if op.center else first
@@ -150,7 +155,7 @@ class Twin(nn.Module):
 
         query = by_head(query, op.heads) * self._tensor(_factor(op.scores) * _exp_step(op.exp))
         scores = query @ by_head(key, op.kv_heads).mT
-        if (mask := op.mask(scores)) is not None:
+        if (mask := op.mask(np.empty(scores.shape[-2:]))) is not None:
             scores = scores.masked_fill(self._tensor(mask).bool(), -torch.inf)
         mixed = scores.softmax(-1) @ by_head(value, op.kv_heads) * _gain(op.divider)
         return self._scaled(op.output, mixed.transpose(1, 2).flatten(2))

@@ -38,7 +38,7 @@ def _places(bits: int) -> int:
 
 
 def _recode(m: Module, value: Value, name: str) -> list[_Digit]:
-    """One clock later. Adding 1 to each low digit makes room for -1; the top one takes the carry."""
+    """One clock later. Adding 1 to each low digit makes room for -1; the top takes the carry."""
     low_bits = 2 * _places(len(value)) - 2
     raised = register(m, value + (1 << low_bits) // 3, name)
     low = [

@@ -62,7 +62,7 @@ def test_the_search_keeps_every_clear_decision():
     )
     assert report.checked == 2000 and report.float_wrong == 0
     assert report.wrong == report.changed <= report.float_tied
-    assert report.weight_bits < WEIGHT_BITS[-1] and report.worst_margin >= 0
+    assert report.activation_bits < ACTIVATION_BITS[-1] and report.worst_margin >= 0
     assert {"Calibrating", "Checking on fresh states"} < activities
     fresh = Reference.of(GRAPH, Mimic(GRAPH), random_tokens(GRAPH, 2000, seed=5))
     assert (model.integer_graph.step(fresh.states) == fresh.expected)[fresh.held].all()

@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import pytest
+
+
+def test_train_quantize_tune_and_verify_a_network_that_is_still_wrong(loopwire):
+    shape = "--cells 4 --width 6 --heads 2,1 --hidden 4"
+    trained = loopwire(f"train subleq -o c.pt --steps 20 {shape} --json")
+    assert (trained.status, Path(trained.json["plot"]).is_file()) == (0, True)
+    assert loopwire("quantize c.pt -o q --weight-bits 6 --activation-bits 8").status == 0
+    assert loopwire("tune q -o m --steps 2").status == 0
+
+    Path("m-failure.sq").write_text("mine")
+    verified = loopwire("verify m --states 100 --search-states 100 --json")
+    assert (verified.status, verified.json["checked"]) == (1, 65_536 + 2 * 4 * 4 + 200)
+    assert verified.json.keys() >= {"parameters", "wrong", "changed", "worst_margin"}
+    assert Path("m-failure.sq").read_text() == "mine"
+    pc = verified.json["worst_state"][0]
+    shown = loopwire(f"run m {verified.json['failure']} --pc {pc} --json")
+    assert (shown.status, shown.json["mismatch"]["step"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train abacus -o c", "subleq"),
+        ("train subleq -o c --overflow trap", "saturate or wrap"),
+        ("train subleq -o c --cells 200", "not 200"),
+        ("train subleq -o c --width 0", "not 0"),
+        ("train subleq -o c --depth 1000000000", "depth"),
+        ("train subleq -o c --width 20 --heads 3", "3 heads"),
+        ("train subleq -o c --depth 4 --heads 2,2", "for 4 layers"),
+        ("train subleq -o c --hidden wide", "--hidden"),
+        ("train subleq -o c --steps 0", "not 0"),
+        ("train subleq -o c --seed -1", "not -1"),
+        ("train subleq -o c --device abacus", "abacus"),
+        ("train subleq -o c --device cuda:99", "cuda:99"),
+        ("train subleq -o .", "is a folder"),
+        ("train turing -o c --cells 8", "no option 'cells'"),
+        ("tune nothing -o m", "no such model"),
+        ("verify subleq --states -1", "not -1"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_nothing(loopwire, line, message):
+    result = loopwire(line)
+    (error,) = result.err.splitlines()
+    assert (result.status, message in error, list(Path().iterdir())) == (2, True, [])
