@@ -74,6 +74,15 @@ def _least_excess(graph: Graph, target: Target) -> dict[str, tuple[int, int]]:
     )
 
 
+def _least_excess_beside_loop(engine: Core, whole: Target) -> dict[str, tuple[int, int]]:
+    """The engine of a lag loop has the room that the shortest queue leaves."""
+    excess = _least_excess(engine.graph, replace(engine.target, multipliers=whole.multipliers))
+    return {
+        name: (needed + getattr(whole, name) - room, getattr(whole, name))
+        for name, (needed, room) in excess.items()
+    }
+
+
 def _can_fit(design: Core, target: Target) -> bool:
     """Whether the design's model fits, given the best choice of everything."""
     if isinstance(design, LagDesign):
@@ -87,11 +96,14 @@ def misfit(design: Core, board: Board) -> str | None:
     excess = design.resources.excess(design.target)
     if not excess:
         return None
-    is_lag = isinstance(design, LagDesign)
     if _can_fit(design, design.target):
-        advice = f"Leave out {'--engine and ' * is_lag}--multipliers, and it fits"
+        engine = "--engine and " if isinstance(design, LagDesign) else ""
+        advice = f"Leave out {engine}--multipliers, and it fits"
     else:
-        excess = excess if is_lag else _least_excess(design.graph, design.target)
+        if not isinstance(design, LagDesign):
+            excess = _least_excess(design.graph, design.target)
+        elif design.folded:
+            excess = _least_excess_beside_loop(design.folded, design.target)
         others = [name for name in BOARDS if _can_fit(design, target_of(BOARDS[name]))]
         advice = f"It fits {', '.join(others) or 'none of the known boards'}"
     needs = ", and ".join(

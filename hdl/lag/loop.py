@@ -17,9 +17,6 @@ PASS_COUNT_BITS = 48
 _FETCH_CLOCKS = 1 + Ring.READ_LATENCY + 1
 """From deciding to fetch a token until it is in the window."""
 
-_IN_FLIGHT_BITS = 12
-"""No pipeline that can be unrolled is this long."""
-
 
 class LagLoop(wiring.Component):
     """Fetches a token whenever one is there, and appends the answers as they come.
@@ -77,7 +74,8 @@ class LagLoop(wiring.Component):
         counts = valid[-2] & ~self.halted & ~self.full
         overflows = room[-1] & ~halts
         accepted, loads = counts & ~halts & ~room[-1], self.token_we & ~self.busy
-        appended, passed = Signal.like(count), Signal()
+        appended = Signal(len(count))
+        passed = Signal()
         m.d.sync += [appended.eq(Mux(accepted, count, 0)), passed.eq(counts & ~overflows)]
         with m.If(counts):
             m.d.sync += [self.halted.eq(halts), self.full.eq(overflows)]
@@ -103,8 +101,10 @@ class LagLoop(wiring.Component):
         unread = Signal(signed(len(self.length) + 1), reset_less=True)
         allowed = Signal(signed(PASS_COUNT_BITS + 1), reset_less=True)
         filled = Signal(len(engine.window) - 1, reset_less=True)
-        in_flight = Signal(_IN_FLIGHT_BITS if engine.overlaps else 1)
-        cursor, running, stopping = Signal.like(head), Signal(), Signal()
+        in_flight = Signal(len(self.length) if engine.overlaps else 1)
+        cursor = Signal(len(head))
+        running = Signal()
+        stopping = Signal()
 
         beginning = self.busy & register(m, ~self.busy, "rested")
         wanted = running & ~unread[-1] & ~allowed[-1]
@@ -127,7 +127,8 @@ class LagLoop(wiring.Component):
 
         address = Mux(self.busy, cursor, head + self.token_addr)[: len(head)]
         m.d.comb += ring.read_address.eq(register(m, address, "read_address"))
-        fetched, asked = Signal(_FETCH_CLOCKS - 1), Signal(_FETCH_CLOCKS)
+        fetched = Signal(_FETCH_CLOCKS - 1)
+        asked = Signal(_FETCH_CLOCKS)
         m.d.sync += [fetched.eq(Cat(fetch, fetched)), asked.eq(Cat(asks, asked))]
         m.d.comb += engine.ask.eq(asked[-1])
         with m.If(fetched[-1]):

@@ -85,7 +85,6 @@ class Datapath:
         ]
         parts = Parts(family, multipliers)
         values = self._unroll(parts)
-        self.logic_multipliers = parts.logic_multipliers
         ((self.answer,),) = values[graph.head.name]
         self.latency = self.answer.clock + 1
 
@@ -95,6 +94,9 @@ class Datapath:
         live = reached([self.answer])
         for op in graph.ops:
             self._add_module(op.name, values[op.name], live)
+        self.logic_multipliers = sum(
+            not live.keys().isdisjoint(rows) for rows in parts.products_in_logic
+        )
         self.held = held_clocks([self.answer], self.latency)
 
     def _unroll(self, parts: Parts) -> dict[str, Rows]:

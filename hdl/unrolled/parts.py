@@ -36,7 +36,7 @@ class Parts:
 
     def __init__(self, family: Family, multipliers: int) -> None:
         self._family, self._multipliers = family, multipliers
-        self.logic_multipliers = 0
+        self.products_in_logic: list[list[Node]] = []
 
     def product(self, a: Node, b: Node) -> list[Term]:
         narrow, wide = sorted((a, b), key=lambda node: (not node.is_constant, node.bits))
@@ -45,9 +45,9 @@ class Parts:
         if self._multipliers and narrow.bits >= _NARROWEST_DSP_OPERAND:
             self._multipliers -= 1
             return [Term(self._on_block(a, b))]
-        self.logic_multipliers += 1
         sign_bit = narrow.bits - 1 if narrow.low < 0 else None
         rows = [select(masked(narrow, 1 << bit), wide, constant(0)) for bit in range(narrow.bits)]
+        self.products_in_logic.append(rows)
         return [Term(row, bit, -1 if bit == sign_bit else 1) for bit, row in enumerate(rows)]
 
     def _on_block(self, a: Node, b: Node) -> Node:

@@ -8,7 +8,6 @@ from amaranth import Const, Module, Signal, Value
 
 from loopwire.hdl.units.pipeline import register
 from loopwire.hdl.unrolled.node import Node, Site
-from loopwire.hdl.unrolled.sums import ADDER
 
 
 def reached(roots: Iterable[Node], known: Container[Node] = ()) -> dict[Node, None]:
@@ -55,7 +54,3 @@ class Pipeline:
             site = [Site(m, platform, self._names[node])] if node.clock > node.start else []
             assert node.build
             m.d.comb += self.at(node, node.clock).eq(node.build(*site, *operands))
-            for operand, value in zip(node.operands, operands, strict=True):
-                if node.kind == operand.kind == ADDER and operand.clock == node.start:
-                    # Yosys would merge the two into a carry-save adder, half as large again.
-                    value.attrs["keep"] = 1

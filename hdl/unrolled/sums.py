@@ -11,8 +11,6 @@ from loopwire.hdl.units.pipeline import signed_digits
 from loopwire.hdl.unrolled.logic import CARRY_CELLS, shifted
 from loopwire.hdl.unrolled.node import ADDER_NS, Cost, Node, constant, make, range_bits
 
-ADDER = "sum"
-
 
 class Term(NamedTuple):
     """`sign * node * 2**shift`."""
@@ -53,7 +51,7 @@ def add(a: Term, b: Term) -> Term:
     # The bits below the higher term pass by, unless they are subtracted.
     passing = max(b.shift, a.shift if b.sign > 0 else 0)
     cost = Cost(max(1, range_bits(low, high) - passing) + CARRY_CELLS)
-    node = make(ADDER, (low, high), build, a.node, b.node, delay=ADDER_NS, cost=cost)
+    node = make("sum", (low, high), build, a.node, b.node, delay=ADDER_NS, cost=cost)
     return Term(node, shift, sign)
 
 
