@@ -5,18 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from amaranth import Module
+from amaranth.lib import wiring
 
 from loopwire.boards import protocol
 from loopwire.boards.backend import LagBoardCore
 from loopwire.boards.board import find_board
 from loopwire.boards.build import build
 from loopwire.boards.computer import Computer
+from loopwire.boards.fit import design_for
 from loopwire.boards.link import Link
 from loopwire.boards.precheck import precheck
 from loopwire.boards.queue_link import QueueLink
 from loopwire.boards.shell import Shell
 from loopwire.boards.simulated import SimulatedBoard
 from loopwire.machines.errors import CheckFailed, LoopwireError
+from loopwire.model.model import load_model
 from loopwire.model.progress import silent
 from tests.boards.compiled import CompiledBoard
 from tests.boards.faults import FaultyPort
@@ -106,6 +110,23 @@ def test_more_passes_than_a_request_holds_run_in_parts(wide, monkeypatch):
     assert outcome.cycles == 100 + 3 * WIDE.start_cycles
 
 
+class LongRun(wiring.Component):
+    """Has the ports of a lag core, and says that it has run for a day and more."""
+
+    positions = NARROW.capacity
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.comb += self.passes.eq(10**13 + 7)
+        return m
+
+
+def test_the_link_carries_all_bits_of_the_passes():
+    core = LongRun(NARROW.create().signature)
+    board = CompiledBoard(SimulatedBoard(Shell(core, model_hash=HASH, clock_hz=4_000_000)))
+    assert QueueLink(board.power_up()).read().passes == 10**13 + 7
+
+
 def test_what_the_board_cannot_take_is_refused(narrow):
     narrow.power_up()
     with pytest.raises(LoopwireError, match="needs a QueueLink"):
@@ -140,4 +161,14 @@ def test_the_check_before_a_build_counts_cycles_and_sees_a_wrong_core(narrow, mo
 def test_options_that_make_no_sense_build_nothing(options, message, tmp_path):
     with pytest.raises(LoopwireError, match=message):
         build(tiny_model(), tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_program_without_room_builds_nothing(tmp_path):
+    model, board = load_model("turing"), find_board("icebreaker")
+    with pytest.raises(LoopwireError, match=r"queue holds 3 to [\d,]+ tokens, not"):
+        build(model, tmp_path / "out", board, program="sieve")
+    crowded = replace(board, block_rams=design_for(model, board).resources.block_rams)
+    with pytest.raises(LoopwireError, match=r"takes \d+ of icebreaker's block RAMs"):
+        build(model, tmp_path / "out", crowded, program="sieve-48")
     assert not list(tmp_path.iterdir())

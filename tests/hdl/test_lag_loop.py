@@ -69,6 +69,12 @@ def test_runs_go_on_from_where_the_last_ended(plain):
         queue = assert_runs_as_defined(plain, queue, passes).queue
 
 
+def test_a_limit_beyond_32_bits_is_not_cut_short(mixed):
+    assert assert_runs_as_defined(
+        mixed, queue_with(HALTING, at=9, length=12), 10**13 >> 32 << 32
+    ).halted
+
+
 def test_a_halt_counts_and_discards_the_passes_behind_it(mixed):
     queue = queue_with(HALTING, at=5, length=12)
     outcome = assert_runs_as_defined(mixed, queue, 99)

@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from loopwire.boards.board import find_board
+from loopwire.boards.board import BOARDS, find_board
 from loopwire.boards.fit import design_for, misfit
 from loopwire.hdl.generate import generate
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.fields import Field
-from loopwire.model.model import Model
+from loopwire.model.model import Model, load_model
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.core import core_circuit, drive_core
+from loopwire.sim.run import on_bench, run_turing
 from loopwire.sim.watched import watch
 from tests.graphs import FIELDS, float_graph, random_integer_graph, with_op
 from tests.lags import (
@@ -53,6 +54,21 @@ def test_every_op_is_exact_on_every_clock(kind, quick_to_build):
     with watch(design, simulator=quick_to_build) as pins:
         assert_runs_as_defined(drive_core(design, pins), random_queue(graph, 50), passes)
         assert pins.values_checked > passes * len(design.engine.probes)
+
+
+def test_the_bundled_model_runs_bb2_with_every_clock_checked(quick_to_build):
+    model = load_model("turing")
+    design = design_for(model)
+    run = run_turing(model, "bb2", on_bench(design, simulator=quick_to_build))
+    assert (run.mismatch, run.halted, run.steps, run.tape) == (None, True, 6, "1111")
+    assert design.cycles_per_pass == 1
+    # Yosys 0.71 miscompiles kept wires between adders.
+    assert "keep =" not in design.verilog
+
+
+@pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
+def test_the_bundled_model_fits_every_board(board):
+    assert misfit(design_for(load_model("turing"), board), board) is None
 
 
 def run_tampered(design, verilog, simulator):
