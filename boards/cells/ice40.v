@@ -10,7 +10,6 @@ module loopwire_SB_RAM40_4K #(
   input RCLK, RCLKE, RE, input [10:0] RADDR, output [15:0] RDATA,
   input WCLK, WCLKE, WE, input [10:0] WADDR, input [15:0] MASK, WDATA
 );
-  if (READ_MODE != WRITE_MODE) no_model_of_SB_RAM40_4K_with_unequal_modes no();
   wire [15:0] data;
   SB_RAM40_4K #(
     .READ_MODE(READ_MODE), .WRITE_MODE(WRITE_MODE),
@@ -23,9 +22,11 @@ module loopwire_SB_RAM40_4K #(
   ) ram(.RDATA(data), .*);
 
   wire writing = WE && WCLKE && (WRITE_MODE != 0 || MASK != 16'hffff);
+  // A wide word holds all the narrow ones that share its address bits.
+  localparam TOP = 7 + (READ_MODE < WRITE_MODE ? READ_MODE : WRITE_MODE);
   reg collided = 0;
   always @(posedge RCLK) if (RE && RCLKE)
-    collided <= writing && RADDR[7+READ_MODE:0] == WADDR[7+READ_MODE:0];
+    collided <= writing && RADDR[TOP:0] == WADDR[TOP:0];
   assign RDATA = collided ? ~data : data;
 endmodule
 
