@@ -1,13 +1,20 @@
 """A search for the states that a network finds hardest."""
 
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwire.machines.machine import Machine, Tokens
+from loopwire.machines.machine import Tokens
 
 Margins = NDArray[np.floating]
+
+
+class Space(Protocol):
+    """A machine's states, or those with something added."""
+
+    def sample(self, rng: np.random.Generator, count: int) -> Tokens: ...
 
 
 @runtime_checkable
@@ -25,7 +32,25 @@ def hardest(states: Tokens, margins: Margins, count: int) -> tuple[Tokens, Margi
     return states[kept], margins[kept]
 
 
-def neighbours(machine: Machine, rng: np.random.Generator, parents: Tokens, count: int) -> Tokens:
-    """`count` states, near each parent in turn. A machine with no `mutate` repeats the parents."""
+def neighbours(space: Space, rng: np.random.Generator, parents: Tokens, count: int) -> Tokens:
+    """`count` states, near each parent in turn. A space with no `mutate` repeats the parents."""
     states = parents[np.arange(count) % len(parents)]
-    return machine.mutate(rng, states) if isinstance(machine, Mutable) else states
+    return space.mutate(rng, states) if isinstance(space, Mutable) else states
+
+
+def climb(
+    space: Space,
+    rng: np.random.Generator,
+    parents: Tokens,
+    brood: int,
+    margins_of: Callable[[Tokens], Margins],
+) -> Tokens:
+    """The next `[climb, parent, position]`: of each climb's `brood` states, the hardest.
+
+    Climbs stay apart, because each ends up in a single kind of hard state. The parents are last in
+    a brood, so they lose ties and a climb can drift along a plateau.
+    """
+    count = parents.shape[1]
+    broods = [np.vstack([neighbours(space, rng, each, brood - count), each]) for each in parents]
+    rated = zip(broods, np.split(margins_of(np.vstack(broods)), len(broods)), strict=True)
+    return np.stack([np.resize(hardest(*each, count)[0], parents.shape[1:]) for each in rated])

@@ -1,12 +1,11 @@
 """How exact an integer model is, and over what set of states."""
 
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from loopwire.machines.climb import Margins, hardest, neighbours
+from loopwire.machines.climb import Margins, climb, hardest
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
 from loopwire.model.model import Model
@@ -18,10 +17,11 @@ MAX_STATES = 10**12
 
 _BATCH = 1 << 15
 _CLIMBS = 8
-"""Separate climbs, as one ends up in a single kind of hard state."""
-_PARENTS = 32
-_CHILDREN = 512
-_COMPARED = 20_000
+_PARENTS = 16
+_BROOD = 250
+_GENERATIONS = 50
+"""By then a climb has levelled off, and starts anew from random states."""
+_COMPARED = 10_000
 """The float model is slower, so it runs on the first states of each part and on the worst."""
 
 
@@ -81,65 +81,61 @@ def verify(
     machine, rng = model.machine, np.random.default_rng(seed).spawn(1)[0]
     checker, sweeps = _Checker(model, rng, progress), machine.sweeps()
     for sweep in sweeps:
-        checker.check(sweep.name, sweep.size, sweep.batches(rng))
+        checker.begin(sweep.name, sweep.size)
+        for batch in sweep.batches(rng):
+            checker.margins(batch)
     if any(sweep.complete for sweep in sweeps):
         checker.result.proved = not checker.result.wrong
-    else:
-        counts = (min(_BATCH, states - start) for start in range(0, states, _BATCH))
-        checker.check("random states", states, (machine.sample(rng, count) for count in counts))
-        checker.check("states of the margin search", search_states, checker.climb(search_states))
-    checker.compare(checker.worst[0])
-    checker.result.worst_state = checker.worst[0][0].tolist()
-    return checker.result
+        return checker.conclude()
+
+    checker.begin("random states", states)
+    for start in range(0, states, _BATCH):
+        checker.margins(machine.sample(rng, min(_BATCH, states - start)))
+    generations = math.ceil(search_states / (_CLIMBS * _BROOD))
+    checker.begin("states of the margin search", generations * _CLIMBS * _BROOD)
+    for generation in range(generations):
+        if not generation:
+            parents = np.resize(checker.worst, (_PARENTS, _CLIMBS, machine.positions)).swapaxes(
+                0, 1
+            )
+        elif not generation % _GENERATIONS:
+            parents = machine.sample(rng, _CLIMBS * _PARENTS).reshape(parents.shape)
+        parents = climb(machine, rng, parents, _BROOD, checker.margins)
+    return checker.conclude()
 
 
 class _Checker:
     def __init__(self, model: Model, rng: np.random.Generator, progress: Progress) -> None:
-        self.model, self.rng, self.progress = model, rng, progress
-        states = model.machine.sample(rng, _CLIMBS * _PARENTS)
-        usual = model.integer_graph.usual_margin(states)
+        self.model, self.progress = model, progress
+        self.worst = model.machine.sample(rng, _CLIMBS * _PARENTS)
+        self._worst_margins: Margins = np.full(len(self.worst), np.inf)
+        usual = model.integer_graph.usual_margin(self.worst)
         self.result = Verification(parameters=model.parameters, usual_margin=usual)
-        self.worst: tuple[Tokens, Margins] = states, np.full(len(states), np.inf)
-        self._last_margins: Margins = np.zeros(0)
 
-    def check(self, name: str, size: int, batches: Iterable[Tokens]) -> None:
-        if not size:
-            return
-        self.result.parts.append(part := Part(name=name))
-        for states in batches:
-            self.progress(f"Checking {name}", part.checked, size)
-            self.compare(states[: max(0, _COMPARED - part.checked)])
-            margins = self.model.integer_graph.margins(states, self.model.machine.step(states))
-            part.checked += len(states)
-            part.wrong += int((margins < 0).sum())
-            part.worst_margin = min(part.worst_margin, float(margins.min()))
-            self.worst = _merged(self.worst, (states, margins), _CLIMBS * _PARENTS)
-            self._last_margins = margins
+    def begin(self, name: str, size: int) -> None:
+        self._size = size
+        if size:
+            self.result.parts.append(Part(name=name))
 
-    def compare(self, states: Tokens) -> None:
-        decided = (
-            graph.step(states) for graph in (self.model.integer_graph, self.model.float_graph)
-        )
+    def margins(self, states: Tokens) -> Margins:
+        """Checks these states as some of the part last begun."""
+        part = self.result.parts[-1]
+        self.progress(f"Checking {part.name}", part.checked, self._size)
+        self._compare(states[: max(0, _COMPARED - part.checked)])
+        margins = self.model.integer_graph.margins(states, self.model.machine.step(states))
+        part.checked += len(states)
+        part.wrong += int((margins < 0).sum())
+        part.worst_margin = min(part.worst_margin, float(margins.min()))
+        both = np.vstack([self.worst, states]), np.hstack([self._worst_margins, margins])
+        self.worst, self._worst_margins = hardest(*both, _CLIMBS * _PARENTS)
+        return margins
+
+    def conclude(self) -> Verification:
+        self._compare(self.worst)
+        self.result.worst_state = self.worst[0].tolist()
+        return self.result
+
+    def _compare(self, states: Tokens) -> None:
+        integers, floats = self.model.integer_graph, self.model.float_graph
         self.result.compared += len(states)
-        self.result.changed += int(np.not_equal(*decided).any(1).sum())
-
-    def climb(self, count: int) -> Iterator[Tokens]:
-        """Generations of mutants, from the worst states so far. `check` rates each in turn."""
-        states, margins = self.worst
-        climbs = [(states[n::_CLIMBS], margins[n::_CLIMBS]) for n in range(_CLIMBS)]
-        while count:
-            broods = [neighbours(self.model.machine, self.rng, c[0], _CHILDREN) for c in climbs]
-            generation = np.vstack(broods)[:count]
-            yield generation
-            if count := count - len(generation):
-                rated = zip(broods, np.split(self._last_margins, _CLIMBS), strict=True)
-                climbs = [
-                    _merged(new, old, _PARENTS) for new, old in zip(rated, climbs, strict=True)
-                ]
-
-
-def _merged(
-    first: tuple[Tokens, Margins], second: tuple[Tokens, Margins], count: int
-) -> tuple[Tokens, Margins]:
-    """The hardest of both. `first` wins ties, which lets a climb drift along a plateau."""
-    return hardest(np.vstack([first[0], second[0]]), np.hstack([first[1], second[1]]), count)
+        self.result.changed += int((integers.step(states) != floats.step(states)).any(1).sum())

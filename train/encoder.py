@@ -127,6 +127,22 @@ class Encoder(nn.Module):
             stream = insides[-1].output
         return _linear(self.head, _normed(stream, noise), noise), insides
 
+    def load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Takes the weights that `checkpoint` gave, for a network of the same shape."""
+        tensors, mean_sign = checkpoint["model_state"], self.signs.T / len(self.signs)
+        layers = {
+            name.replace(".attn", "").replace(".ffn", ""): tensor
+            for name, tensor in tensors.items()
+            if ".attn." in name or ".ffn." in name
+        }
+        ends = {
+            "bit_map": mean_sign @ tensors["token_emb.weight"],
+            "places": tensors["pos_emb.weight"],
+            "head.weight": 2 * mean_sign @ tensors["output_head.weight"],
+            "head.bias": 2 * mean_sign @ tensors["output_head.bias"],
+        }
+        self.load_state_dict(layers | ends)
+
     def checkpoint(self) -> dict[str, Any]:
         """In the layout of anadim/subleq-transformer, with the bits multiplied out into tables."""
         shape, width = self.shape, self.shape.width

@@ -72,15 +72,20 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class History:
-    """`seconds` counts the runs before a resume too."""
+    """Of all stages so far. `seconds` counts the runs before a resume too."""
 
-    losses: list[float]
-    seconds: float
-    resumed_at: int
+    stages: int = 0
+    steps: int = 0
+    losses: tuple[float, ...] = ()
+    seconds: float = 0
+    resumed_at: int = 0
 
 
-def resume_path(output: Path) -> Path:
-    return output.with_name(f"{output.name}.resume")
+_START = History()
+
+
+def resume_path(output: Path, stage: int = 0) -> Path:
+    return output.with_name(f"{output.name}.resume{stage + 1 if stage else ''}")
 
 
 def plot_path(output: Path) -> Path:
@@ -91,27 +96,32 @@ def fit(
     create: Callable[[], SomeTask],
     settings: Settings,
     output: Path,
-    finish: Callable[[SomeTask, Path], None],
+    finish: Callable[[SomeTask, Path], None] | None,
     *,
     identity: str,
+    after: History = _START,
     device: str = "cpu",
     progress: Progress = silent,
 ) -> tuple[SomeTask, History]:
     """Train the task that `create` makes, and have `finish(task, path)` write `output`.
 
     Until then a resume point stands beside `output`. A later call goes on from there if its
-    settings and `identity`, which describes the task, are the same.
+    settings and `identity`, which describes the task, are the same. Without `finish`, this is
+    only a stage: the next call goes on `after` its history.
     """
     where = _find_device(device)
     with torch.random.fork_rng([where] if where.type == "cuda" else []):
         torch.manual_seed(settings.seed)
         task = create().to(where)
-        run = _Run(task, settings, output, f"{identity}, {settings}")
+        run = _Run(task, settings, output, f"{identity}, {settings}", after)
         with _threads_for(task):
             history = run.train(progress)
-    with atomic_file(output) as scratch:
-        finish(task.cpu().eval(), scratch)
-    resume_path(output).unlink()
+    task.cpu().eval()
+    if finish is not None:
+        with atomic_file(output) as scratch:
+            finish(task, scratch)
+        for stage in reversed(range(history.stages)):
+            resume_path(output, stage).unlink(missing_ok=True)
     return task, history
 
 
@@ -141,10 +151,13 @@ def _threads_for(task: Task) -> Iterator[None]:
 
 
 class _Run:
-    def __init__(self, task: Task, settings: Settings, output: Path, identity: str) -> None:
+    def __init__(
+        self, task: Task, settings: Settings, output: Path, identity: str, before: History
+    ) -> None:
         if output.is_dir():
             raise LoopwireError(f"{output} is a folder; name a file")
         self.task, self.settings, self.output, self.identity = task, settings, output, identity
+        self.before, self.resume = before, resume_path(output, before.stages)
         self.parameters = list(task.parameters())
         matrices = task.matrices()
         others = [each for each in self.parameters if all(each is not m for m in matrices)]
@@ -162,19 +175,26 @@ class _Run:
         return min(len(self.losses) * ROUND_STEPS, self.settings.steps)
 
     def train(self, progress: Progress) -> History:
-        if resume_path(self.output).exists():
+        if self.resume.exists():
             self._load()
         resumed_at, saved = self.steps_done, time.monotonic()
+        activity = f"Training, stage {self.before.stages + 1}" if self.before.stages else "Training"
         # Saving first shows at once whether the output can be written.
         self._save()
         while self.steps_done < self.settings.steps:
-            progress("Training", self.steps_done, self.settings.steps)
+            progress(activity, self.steps_done, self.settings.steps)
             self._round()
             if time.monotonic() - saved > _SAVE_SECONDS or self.steps_done == self.settings.steps:
                 self.seconds += time.monotonic() - saved
                 saved = time.monotonic()
                 self._save()
-        return History(losses=self.losses, seconds=self.seconds, resumed_at=resumed_at)
+        return History(
+            stages=self.before.stages + 1,
+            steps=self.before.steps + self.settings.steps,
+            losses=(*self.before.losses, *self.losses),
+            seconds=self.before.seconds + self.seconds,
+            resumed_at=self.before.resumed_at + resumed_at,
+        )
 
     def _round(self) -> None:
         settings, first = self.settings, self.steps_done
@@ -207,14 +227,17 @@ class _Run:
             "losses": self.losses,
             "seconds": self.seconds,
         }
-        with atomic_file(resume_path(self.output)) as scratch:
+        with atomic_file(self.resume) as scratch:
             torch.save(point, scratch)
         with atomic_file(plot_path(self.output)) as scratch:
-            scratch.write_text(loss_plot(self.losses, ROUND_STEPS, self.settings.steps), "utf-8")
+            losses, steps = (
+                [*self.before.losses, *self.losses],
+                self.before.steps + self.settings.steps,
+            )
+            scratch.write_text(loss_plot(losses, ROUND_STEPS, steps), "utf-8")
 
     def _load(self) -> None:
-        path = resume_path(self.output)
-        advice = "delete it to start anew"
+        path, advice = self.resume, "delete it to start anew"
         try:
             point = torch.load(path, map_location="cpu", weights_only=True)
             if same := point["identity"] == self.identity:

@@ -1,62 +1,60 @@
 """Fine-tuning an integer model, through its own arithmetic, on the states it finds hardest."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
+from loopwire.machines.climb import Margins
 from loopwire.machines.errors import LoopwireError
-from loopwire.machines.machine import Tokens
+from loopwire.machines.machine import Machine, Tokens
+from loopwire.model.graph import Graph
 from loopwire.model.model import Model, load_model, save_model
 from loopwire.model.progress import Progress, silent
+from loopwire.train.climbers import Climbers
 from loopwire.train.decisions import columns_of, decision_loss
-from loopwire.train.mining import Miner
 from loopwire.train.report import Report, conclude
-from loopwire.train.trainer import ROUND_STEPS, Settings, Task, fit
+from loopwire.train.trainer import Settings, Task, fit
 from loopwire.train.twin import Twin
 
-STEPS = 2_000
+STEPS = 1_000
 
-_RATE = 2e-4
-_BATCH = 32
-_GENERATION_STEPS = ROUND_STEPS // 5
-_SCREENED = 12
-_MINED = 0.5
-_GAUGE_STATES = 256
-_USUAL_LOGIT = 20
+_RATE = 4e-5
+"""Faster, and mending the states that it sees breaks rare ones that it does not."""
+_USUAL_LOGIT = 12
 """Logits are scaled so that a usual margin is this. Only far smaller ones then have a loss."""
-globals().update(eval(os.environ.get("Y", "{}")))
+_BATCH = 48
+_MINED = 0.5
+_CLIMBS = 8
+_GENERATION_STEPS = 5
 
 
 class TuningTask(Task):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.model = model
-        self.twin, self.miner = Twin(model.integer_graph), Miner(model.machine)
-        states = model.machine.sample(np.random.default_rng(0), _GAUGE_STATES)
-        self.logit_step = _USUAL_LOGIT / model.integer_graph.usual_margin(states)
+        self.machine, self.twin = model.machine, Twin(model.integer_graph)
+        self.fields = model.integer_graph.head.fields
+        self.climbers = Climbers(model.machine, _CLIMBS)
+        usual = model.integer_graph.usual_margin(self.climbers.archive.numpy())
+        self.logit_step = _USUAL_LOGIT / usual
 
     def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
-        machine, fields = self.model.machine, self.model.integer_graph.head.fields
         while True:
-            for states in np.split(self._generation(rng), _GENERATION_STEPS):
+            self.climbers.advance(rng, partial(_margins, self.twin.graph(), self.machine))
+            drawn = self.climbers.draw(rng, _GENERATION_STEPS * _BATCH, _MINED)
+            for states in np.split(drawn, _GENERATION_STEPS):
                 logits = self.twin(states) * self.logit_step
-                wanted = machine.step(states)[:, -logits.shape[1] :]
-                each = decision_loss(fields, logits, columns_of(fields, wanted, self.device))
-                yield each.sum(1).mean()
+                wanted = self.machine.step(states)[:, -logits.shape[1] :]
+                columns = columns_of(self.fields, wanted, self.device)
+                yield decision_loss(self.fields, logits, columns).sum(1).mean()
 
-    def _generation(self, rng: np.random.Generator) -> Tokens:
-        """The hardest of many states: a forward pass alone costs a tenth of a training step."""
-        count = _GENERATION_STEPS * _BATCH
-        states = self.miner.draw(rng, _SCREENED * count, _MINED)
-        margins = self.twin.graph().margins(states, self.model.machine.step(states))
-        self.miner.note(torch.from_numpy(-margins))
-        return rng.permutation(states[np.argsort(margins, kind="stable")[:count]])
+
+def _margins(graph: Graph, machine: Machine, states: Tokens) -> Margins:
+    return graph.margins(states, machine.step(states))
 
 
 def tune(

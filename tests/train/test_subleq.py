@@ -8,8 +8,9 @@ from loopwire.model.model import load_model
 from loopwire.quantize.api import quantize_checkpoint
 from loopwire.train.encoder import Encoder, EncoderShape, Noise
 from loopwire.train.mining import Miner
-from loopwire.train.subleq import SubleqTask, encoder_shape, train_subleq
+from loopwire.train.subleq import encoder_shape, train_subleq
 from loopwire.train.subleq_aids import lesson
+from loopwire.train.subleq_tasks import Learning
 from tests.model.torch_reference import Encoder as Published
 
 SMALL = {"cells": 9, "width": 8, "depth": 2}
@@ -50,7 +51,7 @@ def test_uniform_layers_load_in_the_published_layout():
 
 
 def test_the_default_network_is_within_its_size():
-    task = SubleqTask(Subleq(), encoder_shape(22, None, (), ()))
+    task = Learning(Subleq(), encoder_shape(22, None, (), ()))
     assert sum(each.numel() for each in task.network.parameters()) <= 25_000
 
 

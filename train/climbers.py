@@ -1,0 +1,47 @@
+"""A margin search that goes on while the network changes, to find what it should train on."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from loopwire.machines.climb import Margins, Space, climb, neighbours
+from loopwire.machines.machine import Tokens
+
+_PARENTS = 8
+_BROOD = 128
+_LIFETIME = 40
+"""After so many generations on average, a climb starts anew, to find another kind of state."""
+_ARCHIVED_GENERATIONS = 512
+
+
+class Climbers(nn.Module):
+    """An archive of earlier finds keeps those from coming back."""
+
+    parents: Tensor
+    archive: Tensor
+
+    def __init__(self, space: Space, climbs: int) -> None:
+        super().__init__()
+        self._space = space
+        states = space.sample(np.random.default_rng(0), climbs * _ARCHIVED_GENERATIONS)
+        self.register_buffer("archive", torch.tensor(states))
+        parents = states[: climbs * _PARENTS].reshape(climbs, _PARENTS, -1)
+        self.register_buffer("parents", torch.tensor(parents))
+
+    def advance(self, rng: np.random.Generator, margins_of: Callable[[Tokens], Margins]) -> None:
+        parents, archive = self.parents.numpy(force=True), self.archive.numpy(force=True)
+        for ended in np.flatnonzero(rng.random(len(parents)) < 1 / _LIFETIME):
+            parents[ended] = self._space.sample(rng, _PARENTS)
+        parents = climb(self._space, rng, parents, _BROOD, margins_of)
+        self.parents.copy_(torch.from_numpy(parents))
+        self.archive.copy_(torch.from_numpy(np.vstack([parents[:, 0], archive[: -len(parents)]])))
+
+    def draw(self, rng: np.random.Generator, count: int, mined_share: float) -> Tokens:
+        """Fresh states, the hardest known, and neighbours of those and of archived ones."""
+        parents, mined = self.parents.flatten(0, 1).numpy(force=True), round(count * mined_share)
+        found = rng.choice(parents, mined // 4)
+        sources = [rng.choice(each, mined) for each in (parents, self.archive.numpy(force=True))]
+        near = neighbours(self._space, rng, rng.permutation(np.vstack(sources)), mined - len(found))
+        return rng.permutation(np.vstack([found, near, self._space.sample(rng, count - mined)]))

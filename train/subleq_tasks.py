@@ -1,0 +1,147 @@
+"""The two stages of training SUBLEQ: learning the step, and hardening it against a search."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from loopwire.machines.climb import Margins
+from loopwire.machines.machine import Tokens
+from loopwire.machines.subleq.machine import Subleq
+from loopwire.train.climbers import Climbers
+from loopwire.train.decisions import decision_loss
+from loopwire.train.encoder import Encoder, EncoderShape, Inside, Noise
+from loopwire.train.mining import Miner
+from loopwire.train.subleq_aids import Lesson, Probes, leaks, lesson
+from loopwire.train.trainer import ROUND_STEPS, Task
+
+_BATCH = 128
+_COPY_WEIGHT = 4
+_SHARP_WEIGHT = 0.01
+_TOLERATED_LEAK = 0.002
+"""A smaller share of attention rounds to nothing in 8 bits, so other cells have no effect."""
+_EXCERPT = 8
+"""How many positions a state is cut down to. That is four times quicker than all 33."""
+
+
+class _Graded(NamedTuple):
+    loss: Tensor
+    by_position: Tensor
+    blur: Tensor
+    leaked: Tensor
+    insides: list[Inside]
+
+
+def _blur(leaked: Tensor) -> Tensor:
+    return (leaked / _TOLERATED_LEAK).log1p().sum(1)
+
+
+class _Stage(Task):
+    def __init__(self, machine: Subleq, shape: EncoderShape) -> None:
+        super().__init__()
+        self.machine = machine
+        self.network = Encoder(shape, positions=machine.positions, token_bits=8)
+
+    def matrices(self) -> list[nn.Parameter]:
+        return [each for each in self.network.layers.parameters() if each.ndim == 2]
+
+    def _batches(self, whole: Lesson, count: int) -> Iterator[Lesson]:
+        parts = (part.to(self.device).chunk(count) for part in whole)
+        return map(Lesson._make, zip(*parts, strict=True))
+
+    def _grade(self, batch: Lesson, noise: Noise) -> _Graded:
+        logits, insides = self.network(batch.tokens, batch.places, noise)
+        wanted = (self.network.signs[batch.successors] + 1) / 2
+        each = decision_loss(self.network.fields, logits, wanted)
+        leaked = leaks(batch, insides)
+        blur = _SHARP_WEIGHT * _blur(leaked)
+        changing = each[:, 0].mean() + each.gather(1, batch.written).mean()
+        loss = changing + _COPY_WEIGHT * each.mean() + blur.mean()
+        return _Graded(loss, each, blur, leaked, insides)
+
+
+class Learning(_Stage):
+    _HINT_WEIGHT = 0.3
+    _NOISE = Noise(values=0.15, weights=1 / 24)
+    _MINED = 0.35
+    _GENERATION_STEPS = ROUND_STEPS // 2
+
+    # These are shares of the stage.
+    _AIDS_UNTIL = 0.2
+    _NOISE_AND_MINING_FROM = 0.12
+    _WHOLE_FROM = 0.95
+
+    def __init__(self, machine: Subleq, shape: EncoderShape) -> None:
+        super().__init__(machine, shape)
+        self.probes, self.miner = Probes(machine, shape.width), Miner(machine)
+
+    def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
+        shown = self.machine.positions if done >= self._WHOLE_FROM else _EXCERPT
+        pressed = done >= self._NOISE_AND_MINING_FROM
+        aid_share = max(0, 1 - done / self._AIDS_UNTIL)
+        while True:
+            states = self.miner.draw(rng, self._GENERATION_STEPS * _BATCH, self._MINED * pressed)
+            whole = lesson(self.machine, rng, states, self.miner.foci, shown)
+            for batch in self._batches(whole, self._GENERATION_STEPS):
+                yield self._loss(batch, self._NOISE if pressed else Noise(), aid_share)
+
+    def _loss(self, batch: Lesson, noise: Noise, aid_share: float) -> Tensor:
+        graded = self._grade(batch, noise)
+        worst, where = graded.by_position.max(1, keepdim=True)
+        self.miner.note(worst[:, 0] + graded.blur, batch.places.gather(1, where)[:, 0])
+        if not aid_share:
+            return graded.loss
+        hints = self._HINT_WEIGHT * graded.leaked.sum(1).mean()
+        aids: Tensor = hints + self.probes(batch, graded.insides)
+        return graded.loss + aid_share * aids
+
+
+@dataclass(frozen=True)
+class _Focused:
+    """States that end with one more position for their excerpt to show."""
+
+    machine: Subleq
+
+    def sample(self, rng: np.random.Generator, count: int) -> Tokens:
+        foci = rng.integers(0, self.machine.positions, count)
+        return np.column_stack([self.machine.sample(rng, count), foci])
+
+    def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
+        others = rng.integers(0, self.machine.positions, len(states))
+        foci = np.where(rng.random(len(states)) < 0.15, others, states[:, -1])
+        return np.column_stack([self.machine.mutate(rng, states[:, :-1]), foci])
+
+
+class Hardening(_Stage):
+    """Less noise than before, which would drown the small margins that the search finds."""
+
+    _NOISE = Noise(values=0.07, weights=1 / 64)
+    _MINED = 0.4
+    _CLIMBS = 16
+    _GENERATION_STEPS = 5
+
+    def __init__(self, machine: Subleq, shape: EncoderShape, learned: dict[str, Any]) -> None:
+        super().__init__(machine, shape)
+        self.network.load_checkpoint(learned)
+        self.climbers = Climbers(_Focused(machine), self._CLIMBS)
+
+    def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
+        def excerpts(states: Tokens, shown: int) -> Lesson:
+            return lesson(self.machine, rng, states[:, :-1], states[:, -1], shown)
+
+        @torch.no_grad()
+        def margins_of(states: Tokens) -> Margins:
+            """Less the blur, so that the search looks for leaks too."""
+            (batch,) = self._batches(excerpts(states, _EXCERPT - 1), 1)
+            logits, insides = self.network(batch.tokens, batch.places, Noise())
+            margins = (logits * self.network.signs[batch.successors]).amin((1, 2))
+            return np.asarray((margins - _blur(leaks(batch, insides))).numpy(force=True))
+
+        while True:
+            self.climbers.advance(rng, margins_of)
+            states = self.climbers.draw(rng, self._GENERATION_STEPS * _BATCH, self._MINED)
+            for batch in self._batches(excerpts(states, _EXCERPT), self._GENERATION_STEPS):
+                yield self._grade(batch, self._NOISE).loss
