@@ -8,6 +8,7 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
 from loopwire.machines.named_lag import NamedLag
 from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
+from loopwire.machines.text import Text
 from loopwire.machines.turing.machine import Turing
 
 
@@ -17,8 +18,11 @@ class _Family:
     with_positions: Callable[[int], Machine]
 
 
-def _unnamed(positions: int) -> Machine:
-    raise LoopwireError("only a JSON checkpoint names its tokens")
+def _not_by_size(reason: str) -> Callable[[int], Machine]:
+    def refuse(positions: int) -> Machine:
+        raise LoopwireError(reason)
+
+    return refuse
 
 
 _FAMILIES = {
@@ -27,7 +31,10 @@ _FAMILIES = {
         create=WrappingSubleq, with_positions=lambda positions: WrappingSubleq(positions - 1)
     ),
     "turing": _Family(create=Turing, with_positions=lambda positions: Turing()),
-    "named-lag": _Family(create=NamedLag, with_positions=_unnamed),
+    "named-lag": _Family(
+        create=NamedLag, with_positions=_not_by_size("only a JSON checkpoint names its tokens")
+    ),
+    "text": _Family(create=Text, with_positions=_not_by_size("a text model needs --module")),
 }
 
 

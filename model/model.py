@@ -15,8 +15,10 @@ from safetensors import SafetensorError, safe_open
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
 from loopwire.machines.registry import create_machine
+from loopwire.machines.text import Text
 from loopwire.model import float_ops, integer_ops
 from loopwire.model.codec import decode, encode
+from loopwire.model.decoding import Decoding, require_decoder
 from loopwire.model.fields import Argmax
 from loopwire.model.files import atomic_file
 from loopwire.model.graph import Graph
@@ -34,6 +36,8 @@ def require_fit(graph: Graph, machine: Machine) -> None:
             f"the network takes {graph.positions} tokens of {graph.vocabulary} values; "
             f"{machine.name} has {machine.positions} of {machine.vocabulary}"
         )
+    if isinstance(machine, Text):
+        require_decoder(graph)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,10 +47,14 @@ class Model:
     machine: Machine
     float_graph: Graph
     integer_graph: Graph
+    decoding: Decoding | None = None
+    """Of a text model, and of no other."""
 
     def __post_init__(self) -> None:
         require_fit(self.float_graph, self.machine)
         require_fit(self.integer_graph, self.machine)
+        if isinstance(self.machine, Text) != (self.decoding is not None):
+            raise LoopwireError("a text model, and no other, records its logits' step and error")
 
     @property
     def parameters(self) -> int:
@@ -96,6 +104,8 @@ def save_model(model: Model, path: str | Path) -> None:
         "float": _encode_graph(model.float_graph, "float", arrays),
         "integer": _encode_graph(model.integer_graph, "integer", arrays),
     }
+    if model.decoding:
+        header["decoding"] = encode(model.decoding, "decoding", arrays)
     with atomic_file(Path(path)) as scratch:
         # One entry, because safetensors writes several in a different order each time.
         scratch.write_bytes(_pack(arrays, {"loopwire": json.dumps(header)}))
@@ -147,4 +157,5 @@ def _decode_model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         machine=create_machine(header["machine"]["name"], **header["machine"]["options"]),
         float_graph=_decode_graph(header["float"], float_ops, arrays),
         integer_graph=_decode_graph(header["integer"], integer_ops, arrays),
+        decoding=decode(Decoding | None, header.get("decoding"), arrays),
     )

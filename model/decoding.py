@@ -1,0 +1,35 @@
+"""What a text model holds beside its graphs, and what makes a graph a decoder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.model.fields import Field
+from loopwire.model.graph import Graph
+from loopwire.model.heads import Heads
+from loopwire.model.op import require
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    logit_step: float
+    """The float logit that one step of an integer logit stands for."""
+    logit_error: float
+    """The largest difference between an integer and a float logit on held-out text."""
+    tokenizer: str | None = None
+    """In the JSON of the `tokenizers` library."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.logit_step < np.inf, f"bad logit step {self.logit_step}")
+        require(0 <= self.logit_error < np.inf, f"bad logit error {self.logit_error}")
+
+
+def require_decoder(graph: Graph) -> None:
+    for op in graph.ops:
+        if isinstance(op, Heads) and not op.causal:
+            raise LoopwireError(
+                f"layer {op.name} attends to later tokens; a text model needs a causal mask"
+            )
+    if graph.head.last_only or graph.head.fields != (Field(size=graph.vocabulary),):
+        raise LoopwireError("a text model gives a logit for every token at every position")
