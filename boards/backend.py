@@ -5,16 +5,20 @@ from contextlib import ExitStack, contextmanager
 
 from loopwire.boards.board import Board, find_board
 from loopwire.boards.computer import Computer
+from loopwire.boards.context_link import ContextLink
 from loopwire.boards.link import Link
 from loopwire.boards.port import Port, open_port
 from loopwire.boards.queue_link import QueueLink
 from loopwire.boards.session import Session
 from loopwire.boards.virtual import open_virtual
+from loopwire.hdl.append.design import AppendDesign
 from loopwire.hdl.core import Core
 from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.machine import Tokens
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
+from loopwire.model.sampling import GREEDY, Sampling
+from loopwire.sim.append_backend import AppendBackend, AppendOutcome, passes_needed
 from loopwire.sim.backend import Hardware, Outcome
 from loopwire.sim.lag_backend import LagBackend, LagOutcome
 from loopwire.sim.lag_core import require_queue
@@ -58,10 +62,29 @@ class LagBoardCore(LagBackend):
         return self.link.advance(queue, max_passes, self._progress)
 
 
-def drive_board(
-    computer: Computer, port: Port, progress: Progress = silent
-) -> BoardCore | LagBoardCore:
+class AppendBoardCore(AppendBackend):
+    def __init__(self, computer: Computer, port: Port, progress: Progress = silent) -> None:
+        self.link = ContextLink(port, model_hash=computer.model.digest)
+        self._design, self._progress = computer.design, progress
+        _prepare(self.link, computer, progress)
+
+    def decode(
+        self, prompt: Tokens, count: int, *, stop: int | None = None, sampling: Sampling = GREEDY
+    ) -> AppendOutcome:
+        graph = self._design.graph
+        if not (most := passes_needed(graph, prompt, count, stop)):
+            return AppendOutcome(prompt[:0], 0, full=len(prompt) == graph.positions, cycles=0)
+        done = self.link.decode(prompt, most, stop=stop, sampling=sampling, progress=self._progress)
+        return done._replace(cycles=(done.cycles or 0) - self._design.start_cycles)
+
+
+AnyBoardCore = BoardCore | LagBoardCore | AppendBoardCore
+
+
+def drive_board(computer: Computer, port: Port, progress: Progress = silent) -> AnyBoardCore:
     """The back end that suits the design's loop."""
+    if isinstance(computer.design, AppendDesign):
+        return AppendBoardCore(computer, port, progress)
     kind = LagBoardCore if isinstance(computer.design, LagDesign) else BoardCore
     return kind(computer, port, progress)
 
@@ -69,7 +92,7 @@ def drive_board(
 @contextmanager
 def on_board(
     model: Model, design: Core, board: str | Board, *, port: str, progress: Progress = silent
-) -> Iterator[BoardCore | LagBoardCore]:
+) -> Iterator[AnyBoardCore]:
     """The board on this serial device, or a simulated one for "virtual"."""
     computer = Computer(model=model, design=design, board=find_board(board))
     with ExitStack() as stack:

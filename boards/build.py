@@ -17,6 +17,7 @@ from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag import LagMachine
 from loopwire.machines.subleq.program import load_program
+from loopwire.machines.text import Text
 from loopwire.model.files import atomic_folder
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
@@ -50,6 +51,10 @@ def _starting_tokens(
         if program is None:
             return None, None
         return tuple(starting_queue(model, program, tape).tolist()), None
+    if isinstance(model.machine, Text):
+        if program is not None or show_cell is not None:
+            raise LoopwireError("a text model has no program: a host gives it a prompt")
+        return None, None
     machine = subleq_of(model)
     if show_cell is not None and (program is None or not 0 <= show_cell < machine.cells):
         raise LoopwireError(f"showing a cell needs a program, and a cell below {machine.cells}")

@@ -27,6 +27,7 @@ class CoreControl(wiring.Signature):
     def __init__(self, identity: Identity) -> None:
         of_queue = {"length": In(8 * protocol.PLACE_BYTES), "full": In(1)}
         pass_bits = PASS_COUNT_BITS if identity.is_queue else 8 * protocol.PASSES_BYTES
+        settings = {name: Out(bits) for name, bits in protocol.SETTING_BITS.items()}
         super().__init__(
             {
                 "token_addr": Out(range(identity.positions)),
@@ -40,6 +41,7 @@ class CoreControl(wiring.Signature):
                 "halted": In(1),
                 "passes": In(pass_bits),
                 **(of_queue if identity.is_queue else {}),
+                **(settings if identity.is_context else {}),
             }
         )
 
@@ -98,6 +100,12 @@ class Commands(wiring.Component):
         gathered = Signal(8 * protocol.PASSES_BYTES, reset_less=True)
         with m.If(taken):
             m.d.sync += gathered.eq(Cat(gathered[8:], framer.payload.payload))
+        if identity.is_context:
+            settings = Cat(getattr(core, name) for name in protocol.SETTING_BITS)
+            earlier = Signal(8 * protocol.SETTINGS_BYTES, reset_less=True)
+            with m.If(taken):
+                m.d.sync += earlier.eq(Cat(earlier[8:], gathered[:8]))
+            m.d.comb += settings.eq(earlier)
 
         state_open = Signal()
         wide = identity.token_bytes == 2

@@ -4,14 +4,16 @@ import math
 from dataclasses import replace
 
 from loopwire.boards.board import BOARDS, Board, find_board
+from loopwire.boards.storage import cache_bits, require_storable
+from loopwire.hdl.append.design import AppendDesign
 from loopwire.hdl.compile import compile_design
 from loopwire.hdl.core import Core
 from loopwire.hdl.lag.design import LagDesign, compile_lag
 from loopwire.hdl.resources import estimate
-from loopwire.hdl.sizing import fitting_engine, rank_engines
+from loopwire.hdl.sizing import count_weights, fitting_engine, rank_engines
 from loopwire.hdl.target import FAMILIES, Target
 from loopwire.machines.errors import LoopwireError
-from loopwire.model.graph import Graph
+from loopwire.machines.text import Text
 from loopwire.model.model import Model
 
 DEFAULT_BOARD = "ulx3s-85f"
@@ -56,22 +58,36 @@ def design_for(
 ) -> Core:
     """The fastest design that fits, with at most `multipliers` DSP blocks (by default, all).
 
-    A model that fits in no way still gets a design, to simulate or to use elsewhere.
+    A model that fits in no way still gets a design, to simulate or to use elsewhere; but not a
+    decoder whose weights no board could store.
     """
     if multipliers is not None and not 1 <= multipliers <= MAX_MULTIPLIERS:
         raise LoopwireError(f"a design has 1 to {MAX_MULTIPLIERS} multipliers, not {multipliers}")
-    target = target_of(find_board(board))
+    board, graph = find_board(board), model.integer_graph
+    if isinstance(model.machine, Text):
+        require_storable(*count_weights(graph), board, cache_bits(graph))
+    target = target_of(board)
     budget = target if multipliers is None else replace(target, multipliers=multipliers)
     return replace(compile_design(model, budget, engine), target=target)
 
 
-def _least_excess(graph: Graph, target: Target) -> dict[str, tuple[int, int]]:
+def _least_excess(design: Core, target: Target) -> dict[str, tuple[int, int]]:
     """What the engine that comes nearest to fitting lacks."""
-    plans = rank_engines(graph, target, {False, target.stream_words > 0})
+    streamed, appends = {False, target.stream_words > 0}, isinstance(design, AppendDesign)
+    plans = rank_engines(design.graph, target, streamed, appends=appends)
     return min(
         (estimate(plan).excess(target) for plan in plans),
         key=lambda excess: math.prod(needed / max(1, room) for needed, room in excess.values()),
     )
+
+
+def _least_excess_beside_loop(engine: Core, whole: Target) -> dict[str, tuple[int, int]]:
+    """The engine of a lag loop has the room that the shortest queue leaves."""
+    excess = _least_excess(engine, replace(engine.target, multipliers=whole.multipliers))
+    return {
+        name: (needed + getattr(whole, name) - room, getattr(whole, name))
+        for name, (needed, room) in excess.items()
+    }
 
 
 def _can_fit(design: Core, target: Target) -> bool:
@@ -79,7 +95,8 @@ def _can_fit(design: Core, target: Target) -> bool:
     if isinstance(design, LagDesign):
         best = compile_lag(design.graph, design.speller.emissions, target)
         return not best.resources.excess(target)
-    return fitting_engine(design.graph, target) is not None
+    appends = isinstance(design, AppendDesign)
+    return fitting_engine(design.graph, target, appends=appends) is not None
 
 
 def misfit(design: Core, board: Board) -> str | None:
@@ -87,11 +104,14 @@ def misfit(design: Core, board: Board) -> str | None:
     excess = design.resources.excess(design.target)
     if not excess:
         return None
-    is_lag = isinstance(design, LagDesign)
     if _can_fit(design, design.target):
-        advice = f"Leave out {'--engine and ' * is_lag}--multipliers, and it fits"
+        engine = "--engine and " if isinstance(design, LagDesign) else ""
+        advice = f"Leave out {engine}--multipliers, and it fits"
     else:
-        excess = excess if is_lag else _least_excess(design.graph, design.target)
+        if not isinstance(design, LagDesign):
+            excess = _least_excess(design, design.target)
+        elif design.folded:
+            excess = _least_excess_beside_loop(design.folded, design.target)
         others = [name for name in BOARDS if _can_fit(design, target_of(BOARDS[name]))]
         advice = f"It fits {', '.join(others) or 'none of the known boards'}"
     needs = ", and ".join(

@@ -27,7 +27,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from loopwire.boards import toolchain
-from loopwire.boards.backend import BoardCore, LagBoardCore, drive_board
+from loopwire.boards.backend import AnyBoardCore, drive_board
 from loopwire.boards.bitstream import choose_clock, synthesize_top
 from loopwire.boards.board import Board, find_board
 from loopwire.boards.computer import Computer
@@ -304,7 +304,7 @@ def on_netlist(
     netlist: str | Path,
     *,
     progress: Progress = silent,
-) -> Iterator[BoardCore | LagBoardCore]:
+) -> Iterator[AnyBoardCore]:
     """The `netlist.json` that was made from this design, as a back end of `run_program`."""
     computer = Computer(model=model, design=design, board=find_board(board))
     yield drive_board(computer, open_netlist(computer, netlist, progress=progress), progress)

@@ -5,17 +5,18 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
+from amaranth.utils import ceil_log2
 
 from loopwire.boards.protocol import PAGE_TOKENS, PLACE_BYTES, Command
 
 
 class Pager(wiring.Component):
     """The board counts the pages that it is sent, so that a damaged frame can spoil only the page
-    that the next whole one overwrites. After the last page, `has_room` is low."""
+    that the next whole one overwrites. Past the capacity, `has_room` is low."""
 
     def __init__(self, capacity: int) -> None:
-        self._pages = capacity // PAGE_TOKENS
+        self._capacity = capacity
+        self._is_whole = capacity >= PAGE_TOKENS and capacity.bit_count() == 1
         super().__init__(
             {
                 "command": In(4),
@@ -29,10 +30,11 @@ class Pager(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        written = Signal(exact_log2(self._pages) + 1)
+        written = Signal(ceil_log2(-(-self._capacity // PAGE_TOKENS)) + 1)
+        has_page = self.has_room if self._is_whole else ~written[-1]
         with m.If(self.ordered & (self.command == Command.OPEN_STATE)):
             m.d.sync += written.eq(0)
-        with m.If(self.ordered & (self.command == Command.PAGE) & self.has_room):
+        with m.If(self.ordered & (self.command == Command.PAGE) & has_page):
             m.d.sync += written.eq(written + 1)
 
         # A repeated request is answered again, so this takes the bytes of every frame.
@@ -41,6 +43,8 @@ class Pager(wiring.Component):
             m.d.sync += wanted.eq(Cat(wanted[8:], self.payload.payload))
         m.d.comb += [
             self.address.eq(Cat(self.slot, Mux(self.command == Command.READ, wanted, written))),
-            self.has_room.eq(~written[-1]),
+            self.has_room.eq(
+                ~written[-1] if self._is_whole else Cat(self.slot, written) < self._capacity
+            ),
         ]
         return m

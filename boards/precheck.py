@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
+from loopwire.hdl.append.design import AppendDesign
 from loopwire.hdl.core import Core
 from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.errors import CheckFailed
@@ -12,6 +13,8 @@ from loopwire.machines.machine import Tokens
 from loopwire.machines.named_lag import NamedLag
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress
+from loopwire.model.sampling import Sampling
+from loopwire.sim.append_backend import AppendBackend, padded
 from loopwire.sim.backend import Backend
 from loopwire.sim.lag_backend import LagBackend
 from loopwire.sim.lockstep import Lockstep
@@ -21,8 +24,9 @@ _CHECKED_STATES = 2
 _CHECKED_STEPS = 2
 _CHECKED_WINDOWS = 1024
 _CANDIDATES = 32
+_CHECKED_TOKENS = 4
 
-Opened = AbstractContextManager[Backend | LagBackend]
+Opened = AbstractContextManager[Backend | LagBackend | AppendBackend]
 
 
 def _refusal(problem: str) -> CheckFailed:
@@ -87,11 +91,29 @@ def _check_queue(model: Model, design: LagDesign, on: Opened) -> int:
     return -(-((outcome.cycles or 0) - design.start_cycles) // passes)
 
 
+def _check_tokens(model: Model, on: Opened) -> int:
+    """A few sampled tokens against the integer model. Returns the cycles of a pass."""
+    assert model.decoding is not None
+    graph, prompt = model.integer_graph, model.machine.sample(np.random.default_rng(0), 1)[0, :1]
+    sampling = Sampling.at(1.0, 0, model.decoding.logit_step)
+    with on as backend:
+        assert isinstance(backend, AppendBackend)
+        outcome = backend.decode(prompt, _CHECKED_TOKENS, sampling=sampling)
+    count = min(_CHECKED_TOKENS, graph.positions - 1)
+    logits = graph.logits(padded(graph, np.append(prompt, outcome.tokens))[None])[0, :count]
+    right = sampling.choose(graph.head, logits, np.arange(count)).tolist()
+    if (tokens := outcome.tokens.tolist()) != right:
+        raise _refusal(f"the core generates {tokens}, and the integer model answers {right}")
+    return (outcome.cycles or 0) // outcome.passes
+
+
 def precheck(model: Model, design: Core, core: Opened | None, progress: Progress) -> int:
     """Check the integer model, and then the `core` if there is one to simulate.
 
     Returns the cycles of a pass, as simulated or else as predicted.
     """
+    if isinstance(design, AppendDesign):
+        return _check_tokens(model, core) if core else design.cycles_per_pass
     if isinstance(design, LagDesign):
         _check_windows(model)
         return _check_queue(model, design, core) if core else design.cycles_per_pass

@@ -6,10 +6,14 @@ from dataclasses import astuple, dataclass
 from enum import IntEnum, IntFlag
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.model.fields import MAX_TOKEN_BITS
+from loopwire.model.sampling import SEED_BITS, TEMPERATURE_BITS
 
 VERSION = 1
 QUEUE_VERSION = 2
 """What a board speaks whose state is a queue."""
+CONTEXT_VERSION = 3
+"""What a decoder speaks. Its context travels as a queue does."""
 
 BAUD = 1_000_000
 
@@ -29,6 +33,15 @@ PAGE_TOKENS = 32
 PLACE_BYTES = 2
 MEASURE = struct.Struct("<H?H")
 """A queue's length, whether it is full, and the bits of the passes that a summary leaves out."""
+
+SETTING_BITS = {
+    "seed": SEED_BITS,
+    "temperature": TEMPERATURE_BITS,
+    "stop_token": MAX_TOKEN_BITS,
+    "stop_token_en": 1,
+}
+"""A decoder's ports that each request to run sets, from the lowest bit up."""
+SETTINGS_BYTES = (sum(SETTING_BITS.values()) + 7) // 8
 
 _MAX_BLOCK_WORDS = 2048
 _IDENTITY = struct.Struct(f"<B{HASH_BYTES}sIHBII")
@@ -87,7 +100,11 @@ class Identity:
     @property
     def is_queue(self) -> bool:
         """If so, `positions` is the most tokens that the queue holds."""
-        return self.version == QUEUE_VERSION
+        return self.version in (QUEUE_VERSION, CONTEXT_VERSION)
+
+    @property
+    def is_context(self) -> bool:
+        return self.version == CONTEXT_VERSION
 
     @property
     def page_bytes(self) -> int:
@@ -102,6 +119,8 @@ class Identity:
         if self.is_queue:
             sizes[Command.STATE] = PLACE_BYTES + self.token_bytes
             sizes |= {Command.PAGE: self.page_bytes, Command.READ: PLACE_BYTES}
+        if self.is_context:
+            sizes[Command.RUN] += SETTINGS_BYTES
         return sizes
 
     @property
@@ -148,6 +167,13 @@ class Reply:
     passes: int
     cycles: int
     body: bytes
+
+
+def pack_settings(values: dict[str, int]) -> bytes:
+    packed = 0
+    for name, bits in reversed(SETTING_BITS.items()):
+        packed = packed << bits | values[name]
+    return packed.to_bytes(SETTINGS_BYTES, "little")
 
 
 def checksum(data: bytes) -> int:

@@ -12,10 +12,8 @@ from loopwire.model.progress import Progress, silent
 from loopwire.sim.lag_backend import LagOutcome
 
 
-class QueueLink(Session):
+class PagedLink(Session):
     """The queue travels in pages, so that a short one takes little time."""
-
-    for_queue = True
 
     def load(self, queue: Iterable[int]) -> None:
         """Write the whole queue, first stopping any run."""
@@ -30,6 +28,23 @@ class QueueLink(Session):
             self._ask(Command.PAGE, packed[start : start + size].ljust(size, b"\0"))
         last = (len(tokens) - 1).to_bytes(protocol.PLACE_BYTES, "little")
         self._close_state(last + packed[-identity.token_bytes :])
+
+    def read(self) -> LagOutcome:
+        identity = self.identity
+        reply = self._ask(Command.MEASURE, body_bytes=protocol.MEASURE.size)
+        self._require_state(reply)
+        length, full, high_passes = protocol.MEASURE.unpack(reply.body)
+        body = b""
+        for page in range(-(-length // PAGE_TOKENS)):
+            number = page.to_bytes(protocol.PLACE_BYTES, "little")
+            body += self._ask(Command.READ, number, identity.page_bytes).body
+        queue = np.frombuffer(body, f"<u{identity.token_bytes}")[:length].astype(np.int64)
+        passes = high_passes << 8 * protocol.PASSES_BYTES | reply.passes
+        return LagOutcome(queue, passes, Status.HALTED in reply.status, full, reply.cycles)
+
+
+class QueueLink(PagedLink):
+    version = protocol.QUEUE_VERSION
 
     def advance(
         self, queue: Iterable[int], max_passes: int, progress: Progress = silent
@@ -49,16 +64,3 @@ class QueueLink(Session):
             passes, cycles = passes + reply.passes, cycles + reply.cycles
             if passes == max_passes or reply.passes < asked or Status.HALTED in reply.status:
                 return self.read()._replace(passes=passes, cycles=cycles)
-
-    def read(self) -> LagOutcome:
-        identity = self.identity
-        reply = self._ask(Command.MEASURE, body_bytes=protocol.MEASURE.size)
-        self._require_state(reply)
-        length, full, high_passes = protocol.MEASURE.unpack(reply.body)
-        body = b""
-        for page in range(-(-length // PAGE_TOKENS)):
-            number = page.to_bytes(protocol.PLACE_BYTES, "little")
-            body += self._ask(Command.READ, number, identity.page_bytes).body
-        queue = np.frombuffer(body, f"<u{identity.token_bytes}")[:length].astype(np.int64)
-        passes = high_passes << 8 * protocol.PASSES_BYTES | reply.passes
-        return LagOutcome(queue, passes, Status.HALTED in reply.status, full, reply.cycles)

@@ -18,7 +18,7 @@ class Session:
     a board may answer that it is at work without finishing a pass, or its preparations.
     """
 
-    for_queue = False
+    version = protocol.VERSION
 
     def __init__(
         self, port: Port, *, model_hash: bytes | None = None, patience: float = 120
@@ -37,10 +37,15 @@ class Session:
         self._identity = None
         reply = self.channel.exchange(Command.IDENTIFY, body_bytes=protocol.IDENTITY_BYTES)
         identity = Identity.unpack(reply.body)
-        if identity.version not in (protocol.VERSION, protocol.QUEUE_VERSION):
+        links = {
+            protocol.VERSION: "Link",
+            protocol.QUEUE_VERSION: "QueueLink",
+            protocol.CONTEXT_VERSION: "ContextLink",
+        }
+        if identity.version not in links:
             raise LoopwireError(
                 f"the board speaks protocol {identity.version}, and this Loopwire speaks "
-                f"{protocol.VERSION} and {protocol.QUEUE_VERSION}; build and flash it again"
+                f"{min(links)} to {max(links)}; build and flash it again"
             )
         wanted = (self.model_hash or identity.model_hash)[: protocol.HASH_BYTES]
         if identity.model_hash != wanted:
@@ -48,10 +53,8 @@ class Session:
                 f"the board holds model {identity.model_hash.hex()}, not {wanted.hex()}; "
                 "build this model and flash it"
             )
-        if identity.is_queue != self.for_queue:
-            raise LoopwireError(
-                f"this board needs a {'QueueLink' if identity.is_queue else 'Link'}"
-            )
+        if identity.version != self.version:
+            raise LoopwireError(f"this board needs a {links[identity.version]}")
         self._identity = identity
         return identity
 
@@ -112,14 +115,12 @@ class Session:
         self._require_weights()
         self._require_state(self.status())
 
-    def _run(self, max_passes: int, progress: Progress) -> Reply:
+    def _run(self, max_passes: int, progress: Progress, settings: bytes = b"") -> Reply:
         if not 1 <= max_passes <= protocol.MAX_PASSES:
             raise LoopwireError(f"a run has 1 to {protocol.MAX_PASSES:,} passes, not {max_passes}")
         with self._stopping_on_interrupt():
-            reply = self._ask(
-                Command.RUN, int(max_passes).to_bytes(protocol.PASSES_BYTES, "little")
-            )
-            return self._wait(reply, Status.BUSY, progress)
+            payload = settings + int(max_passes).to_bytes(protocol.PASSES_BYTES, "little")
+            return self._wait(self._ask(Command.RUN, payload), Status.BUSY, progress)
 
     @contextmanager
     def _stopping_on_interrupt(self) -> Iterator[None]:

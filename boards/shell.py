@@ -33,6 +33,12 @@ def _check_image(core: Any, image: bytes | None, store: WeightStore | None) -> N
         raise LoopwireError(f"the weights take {len(image):,} bytes; the board stores {capacity:,}")
 
 
+def _protocol_version(core: Any) -> int:
+    if "seed" in core.signature.members:
+        return protocol.CONTEXT_VERSION
+    return protocol.QUEUE_VERSION if "length" in core.signature.members else protocol.VERSION
+
+
 class Shell(wiring.Component):
     """The core with its serial link, weight store, flash loader and LEDs.
 
@@ -68,9 +74,8 @@ class Shell(wiring.Component):
         self.store = store if image else None
         self.shown = shown
         self.program_rom = program_rom
-        is_queue = "length" in core.signature.members
         self.identity = protocol.Identity(
-            version=protocol.QUEUE_VERSION if is_queue else protocol.VERSION,
+            version=_protocol_version(core),
             model_hash=model_hash[: protocol.HASH_BYTES],
             clock_hz=clock_hz,
             positions=core.positions,
@@ -78,7 +83,7 @@ class Shell(wiring.Component):
             image_words=len(image or b"") // 2,
             image_checksum=protocol.checksum(image or b""),
         )
-        pack = self.identity.pack_tokens if is_queue else self.identity.pack_state
+        pack = self.identity.pack_tokens if self.identity.is_queue else self.identity.pack_state
         self.program = None if program is None else pack([*map(int, program)])
         self.uses_sdram = self.store is not None and self.store.kind == "sdram"
         self.flash_offset = (

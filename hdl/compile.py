@@ -1,5 +1,6 @@
 """From a model to the design of its core: the machine decides the loop."""
 
+from loopwire.hdl.append.design import compile_append
 from loopwire.hdl.core import Core
 from loopwire.hdl.design import Design
 from loopwire.hdl.lag.design import compile_lag
@@ -7,6 +8,7 @@ from loopwire.hdl.sizing import size_engine
 from loopwire.hdl.target import Target
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag import LagMachine
+from loopwire.machines.text import Text
 from loopwire.model.model import Model
 
 ENGINES = ("auto", "folded", "unrolled")
@@ -24,6 +26,8 @@ def compile_design(model: Model, target: Target, engine: str = "auto") -> Core:
             f"the unrolled engine overlaps passes, and each pass of {machine.name} needs the one "
             "before it; use the folded engine"
         )
+    if isinstance(machine, Text):
+        return compile_append(graph, target)
     return Design(
         graph=graph, guards=machine.guards, plan=size_engine(graph, target), target=target
     )

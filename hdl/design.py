@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from amaranth.lib import wiring
 from numpy.typing import NDArray
 
 from loopwire.hdl.core import Core
 from loopwire.hdl.folded.engine import FoldedEngine
 from loopwire.hdl.folded.schedule import Schedule
+from loopwire.hdl.plan.jobs import Job
 from loopwire.hdl.plan.parameters import Parameters
 from loopwire.hdl.plan.plan import Plan
 from loopwire.hdl.ports import STATE_PORTS
@@ -51,11 +53,12 @@ class Design(Core):
     @property
     def multiply_adds(self) -> int:
         """The array's useful work in a pass."""
-        return sum(
-            job.rows * sum(map(len, job.segments)) * sum(map(len, job.product.depth))
-            for job in self.plan.jobs
-            if job.product is not None
-        )
+        return sum(self.useful_work(job) for job in self.plan.jobs if job.product is not None)
+
+    @staticmethod
+    def useful_work(job: Job) -> int:
+        assert job.product is not None
+        return job.rows * sum(map(len, job.segments)) * sum(map(len, job.product.depth))
 
     @cached_property
     def weight_stream(self) -> NDArray[np.uint16]:
@@ -67,5 +70,5 @@ class Design(Core):
         in_logic, order = (plan.in_logic, plan.logic_columns), (self.streamed, plan.work.overlap)
         return self.guards, plan.shape, plan.family, in_logic, order
 
-    def create(self) -> StateLoop:
+    def create(self) -> wiring.Component:
         return StateLoop(FoldedEngine(self.schedule), self.guards)

@@ -8,6 +8,7 @@ from typing import Any
 from amaranth import Shape
 from amaranth.lib.wiring import In
 
+from loopwire.hdl.append.design import AppendDesign
 from loopwire.hdl.core import CORE, Core
 from loopwire.hdl.design import Design
 from loopwire.hdl.lag.design import LagDesign
@@ -39,6 +40,8 @@ class CoreReport:
     """What the lag loop's queue can hold."""
     full_speed_tokens: int | None = None
     """The shortest queue on which a pass takes `cycles_per_pass`."""
+    context_tokens: int | None = None
+    """What the append loop's context can hold."""
 
 
 def _engine_of(design: Core) -> Design | Datapath:
@@ -67,6 +70,8 @@ def describe_core(design: Core) -> CoreReport:
     )
     if isinstance(design, LagDesign):
         details |= {"queue_tokens": design.capacity, "full_speed_tokens": design.full_speed_length}
+    if isinstance(design, AppendDesign):
+        details["context_tokens"] = design.graph.positions
     return CoreReport(
         cycles_per_pass=design.cycles_per_pass,
         multipliers=resources.multipliers,

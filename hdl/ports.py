@@ -36,6 +36,19 @@ LAG_PORTS = _COMMON | {
     "full": "The last run ended before a pass whose tokens had no room. The queue is intact.",
 }
 
+APPEND_PORTS = STATE_PORTS | {
+    "rst": "Synchronous reset, active high. Hold it for two clocks. It empties the context.",
+    "token_we": "Writes `token_in` at `token_addr`, and ends the context there. Not while `busy`.",
+    "max_passes": "The most passes to run, with those of the prompt; read with `start`.",
+    "stop_token": "Appending this token ends the run, if `stop_token_en`; read with `start`.",
+    "stop_token_en": "Whether there is a stop token; read with `start`.",
+    "temperature": "In 32nds of a step of the integer logits; 0 is greedy. Read with `start`.",
+    "seed": "Decides the noise of sampling; read with `start`.",
+    "halted": "The last run ended by appending the stop token.",
+    "length": "How many tokens the context holds.",
+    "full": "The context has no room for another token, so a run ends.",
+}
+
 
 def loop_ports(
     engine: wiring.Component, positions: int, token_bits: int, pass_bits: int

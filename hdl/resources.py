@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from loopwire.hdl.folded.center import Center
+from loopwire.hdl.folded.noise import Noise
 from loopwire.hdl.folded.normalize import Normalize
+from loopwire.hdl.folded.positional import Positional
 from loopwire.hdl.folded.rom_feed import RomFeed
 from loopwire.hdl.folded.stage import beat_layout
 from loopwire.hdl.folded.stream_feed import StreamFeed
@@ -36,6 +38,8 @@ def memories(plan: Plan) -> list[MemoryShape]:
         found += [plan.table(tables)] * plan.shape.lanes if tables else []
     if any(work.dividers):
         found += [Center.memory(plan), Normalize.memory(plan), plan.table(work.reciprocals)]
+    if work.appends:
+        found += [*Noise.memories(plan), *Positional.memories(plan).values()]
     return found
 
 
@@ -79,6 +83,12 @@ def _control_cells(plan: Plan) -> float:
     return 350 + 5.5 * len(plan.jobs) + row_unit + addresses + 100 * plan.work.streamed
 
 
+def _decoder_cells(plan: Plan) -> float:
+    """The noise generator; and per lane, wider logits and the choice of a position's scales."""
+    by_position = sum(each.bits for each in plan.work.positional.values())
+    return 900 + plan.shape.lanes * (3 * Noise.bits(plan) + by_position)
+
+
 def _lone_registers(plan: Plan, found: list[MemoryShape]) -> float:
     """Those with no logic before them: beats, what memories read, and values kept waiting."""
     words = sum(memory.width * memory.banks for memory in found if memory.style == "block")
@@ -91,7 +101,7 @@ def _lone_registers(plan: Plan, found: list[MemoryShape]) -> float:
 def estimate(plan: Plan) -> Resources:
     found = memories(plan)
     cells = _array_cells(plan) + plan.shape.lanes * _lane_cells(plan) + _control_cells(plan)
-    cells += sum(map(_memory_cells, found))
+    cells += sum(map(_memory_cells, found)) + (_decoder_cells(plan) if plan.work.appends else 0)
     if plan.family.packs_registers:
         cells += _lone_registers(plan, found)
     return Resources(

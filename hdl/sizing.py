@@ -33,20 +33,31 @@ _CROWDED_SHARE = 0.4
 _NEAR_TIE = 0.01
 """A larger array has to be this much faster to be worth its multipliers."""
 
+_SCHEDULED = 8
+"""How many of a decoder's arrays, with and without columns in logic, are ranked by a schedule."""
 
-def workload(graph: Graph, *, streamed: bool, overlap: bool = False) -> Workload:
+
+def workload(
+    graph: Graph, *, streamed: bool, overlap: bool = False, appends: bool = False
+) -> Workload:
     return Workload(
-        jobs=tuple(lower(graph, fuse_products=not streamed, overlap=overlap)),
+        jobs=tuple(lower(graph, fuse_products=not streamed, overlap=overlap, appends=appends)),
         positions=graph.positions,
         token_bits=max(1, (graph.vocabulary - 1).bit_length()),
         streamed=streamed,
         overlap=overlap,
+        appends=appends,
     )
 
 
-def weight_bits(graph: Graph) -> int:
+def count_weights(graph: Graph) -> tuple[int, int]:
+    """How many there are, and the bits of each."""
     weights = [op.weight for op in graph.ops if isinstance(op, Linear)]
-    return sum(weight.size for weight in weights) * max(map(signed_bits, weights))
+    return sum(weight.size for weight in weights), max(map(signed_bits, weights))
+
+
+def weight_bits(graph: Graph) -> int:
+    return math.prod(count_weights(graph))
 
 
 def _busy_clocks(plan: Plan) -> int:
@@ -94,14 +105,15 @@ def _useful_depths(work: Workload, lanes: int, deepest: int) -> list[int]:
     return [lanes * count for count in sorted(per_chunk) if lanes * count <= deepest]
 
 
-def fitting_engine(graph: Graph, target: Target) -> Plan | None:
+def fitting_engine(graph: Graph, target: Target, *, appends: bool = False) -> Plan | None:
     block_bits = max(depth * width for depth, width in target.family.block_shapes)
     # A LUT holds 16 bits.
     on_chip = target.block_rams * block_bits + target.luts * 16
     room = {False: on_chip, True: target.stream_words * STREAM_BITS}
     # Most of a search that fails is spared by looking at the weights alone.
     needed = weight_bits(graph)
-    plans = rank_engines(graph, target, [streamed for streamed in room if needed <= room[streamed]])
+    places = [streamed for streamed in room if needed <= room[streamed]]
+    plans = rank_engines(graph, target, places, appends=appends)
     plan = next((plan for plan in plans if not estimate(plan).excess(target)), None)
     return plan and _with_overlap(graph, plan, target)
 
@@ -110,20 +122,36 @@ def _with_overlap(graph: Graph, plan: Plan, target: Target) -> Plan:
     """The plan with fewer waits, if that is worth the memory and there is room for it."""
     if plan.work.streamed:
         return plan
-    overlapped = replace(plan, work=workload(graph, streamed=False, overlap=True))
+    work = workload(graph, streamed=False, overlap=True, appends=plan.work.appends)
+    overlapped = replace(plan, work=work)
     faster = Schedule(overlapped).cycles * (1 + _NEAR_TIE) < Schedule(plan).cycles
     return overlapped if faster and not estimate(overlapped).excess(target) else plan
 
 
-def size_engine(graph: Graph, target: Target) -> Plan:
+def size_engine(graph: Graph, target: Target, *, appends: bool = False) -> Plan:
     """If nothing fits, this is the fastest engine for the multipliers."""
     streamed = weight_bits(graph) > MAX_UNFITTED_BITS
-    return fitting_engine(graph, target) or rank_engines(graph, target, [streamed])[0]
+    fitting = fitting_engine(graph, target, appends=appends)
+    return fitting or rank_engines(graph, target, [streamed], appends=appends)[0]
 
 
-def rank_engines(graph: Graph, target: Target, streamed: Iterable[bool]) -> list[Plan]:
+def _with_waits(candidates: list[tuple[int, Plan]]) -> Iterator[tuple[int, Plan]]:
+    """A decoder mostly waits, which a larger array does not shorten. Scheduling takes time, so
+    all but the least busy candidates are given the waits of the one before them."""
+    for in_logic in (False, True):
+        alike = [each for each in candidates if bool(each[1].logic_columns) == in_logic]
+        waits = 0
+        for place, (clocks, plan) in enumerate(sorted(alike, key=lambda each: each[0])):
+            if place < _SCHEDULED:
+                waits = Schedule(plan).cycles - clocks
+            yield clocks + waits, plan
+
+
+def rank_engines(
+    graph: Graph, target: Target, streamed: Iterable[bool], *, appends: bool = False
+) -> list[Plan]:
     """Every engine worth building within the multipliers, the fastest first."""
-    works = [workload(graph, streamed=each) for each in streamed]
+    works = [workload(graph, streamed=each, appends=appends) for each in streamed]
 
     def rank(candidate: tuple[int, Plan]) -> tuple[int, bool, int]:
         clocks, plan = candidate
@@ -132,4 +160,6 @@ def rank_engines(graph: Graph, target: Target, streamed: Iterable[bool]) -> list
         return round(math.log(cost) / _NEAR_TIE), plan.work.streamed, plan.all_multipliers
 
     candidates = [candidate for work in works for candidate in _candidates(work, target)]
+    if appends:
+        candidates = list(_with_waits(candidates))
     return [plan for _, plan in sorted(candidates, key=rank)]

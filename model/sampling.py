@@ -77,11 +77,6 @@ class Sampling:
             )
         return cls(temperature=round(temperature / unit), seed=seed)
 
-    def require_fit(self, head: Argmax) -> None:
-        """Noise stands for a softmax only over alternatives that each have a logit."""
-        if self.temperature and (len(head.fields) > 1 or head.fields[0].size == 2):
-            raise LoopwireError("sampling needs one field of 3 or more tokens; use temperature 0")
-
     def noise(self, positions: Integers | int, columns: int) -> Integers:
         """What is added to the logits of these positions, as `[*positions.shape, columns]`."""
         draws = draw(self.seed, np.asarray(positions)[..., None], np.arange(columns))
@@ -89,7 +84,6 @@ class Sampling:
 
     def choose(self, head: Argmax, logits: Integers, positions: Integers | int) -> Integers:
         """The tokens that follow these positions, given their integer logits."""
-        self.require_fit(head)
         return head.compute(logits + self.noise(positions, logits.shape[-1]))
 
 

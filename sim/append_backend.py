@@ -7,6 +7,7 @@ import numpy as np
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
+from loopwire.machines.text import Text
 from loopwire.model.graph import Graph
 from loopwire.model.sampling import GREEDY, Sampling
 
@@ -35,18 +36,13 @@ class AppendBackend(ABC):
         full. Each call starts from an empty cache."""
 
 
-def passes_needed(
-    graph: Graph, prompt: Tokens, count: int, stop: int | None, sampling: Sampling
-) -> int:
+def passes_needed(graph: Graph, prompt: Tokens, count: int, stop: int | None) -> int:
     """The most passes that `decode` takes. Raises `LoopwireError` if the request is bad."""
-    if not 1 <= len(prompt) <= graph.positions:
-        raise LoopwireError(f"a prompt has 1 to {graph.positions:,} tokens, not {len(prompt):,}")
-    for token in (*prompt.tolist(), stop or 0):
-        if not 0 <= token < graph.vocabulary:
-            raise LoopwireError(f"token {token} is outside the vocabulary of {graph.vocabulary:,}")
+    machine = Text(graph.positions, graph.vocabulary)
+    machine.prompt(prompt.tolist())
+    machine.require_token(stop or 0, "the stop token")
     if count < 0:
         raise LoopwireError(f"a run cannot have {count} steps")
-    sampling.require_fit(graph.head)
     count = min(count, graph.positions - len(prompt))
     return len(prompt) - 1 + count if count else 0
 

@@ -12,7 +12,9 @@ import cocotb
 from cocotb.clock import Clock
 from cocotb.triggers import FallingEdge, Timer
 
+from loopwire.hdl.append.design import AppendDesign
 from loopwire.hdl.design import Design
+from loopwire.sim.append_monitor import AppendMonitor
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.circuit import FeedPorts
 from loopwire.sim.lag_monitor import LagChecks, LagMonitor
@@ -23,14 +25,18 @@ CONNECTION_VARIABLE = "LOOPWIRE_BENCH_CONNECTION"
 CLOCK_NS = 10
 
 
+def _monitor_for(dut: Any, checks: Design | LagChecks) -> LagMonitor | WriteMonitor:
+    if isinstance(checks, LagChecks):
+        return LagMonitor(dut, checks)
+    if isinstance(checks, AppendDesign):
+        return AppendMonitor(dut, checks)
+    return WriteMonitor(dut.engine, checks, write_port(dut))
+
+
 class Server:
     def __init__(self, dut: Any, checks: Design | LagChecks, feed: FeedPorts | None) -> None:
         self._dut = dut
-        self._monitor = (
-            LagMonitor(dut, checks)
-            if isinstance(checks, LagChecks)
-            else WriteMonitor(dut.engine, checks, write_port(dut))
-        )
+        self._monitor = _monitor_for(dut, checks)
         self._feed = [getattr(dut, port) for port in feed or ()]
         self._words: Any = None
         self._inputs: dict[str, int] = {}

@@ -33,6 +33,14 @@ class Driver:
             self.pins.run(1)
         self.pins.set("token_we", 0)
 
+    def read_tokens(self, positions: range) -> Tokens:
+        tokens = []
+        for position in positions:
+            self.pins.set("token_addr", position)
+            self.pins.run(READ_CLOCKS)
+            tokens.append(self.pins.get("token_out"))
+        return np.array(tokens, np.int64)
+
     def start(self, max_passes: int) -> None:
         self._held = None
         self.pins.set("max_passes", max_passes)

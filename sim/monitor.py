@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from loopwire.hdl.design import Design
+from loopwire.model.op import Array
 from loopwire.sim.backend import HardwareMismatch
-from loopwire.sim.writes import TOKEN_MEMORY, Write, expected_writes
+from loopwire.sim.writes import TOKEN_MEMORY, Write, expected_writes, traced
 
 WATCHED = ("write_enable", "write_address", "write_data", "start", "done")
 """The inner signals that the simulator must expose."""
@@ -45,11 +46,15 @@ class WriteMonitor:
         """Look at the signals that the coming edge will act on."""
         self._cycle += 1
         if not self._expected and read(self._start):
-            writes = expected_writes(self.design, self.tokens)
+            writes = expected_writes(self.design, self._values())
             self._expected, self._cycle = {name: deque(w) for name, w in writes.items()}, 0
         for name, (enable, address, data) in self._ports.items():
             if banks := read(enable):
                 self._on_write(name, banks, read(address), read(data))
+
+    def _values(self) -> dict[str, Array]:
+        """What the pass that starts now must compute."""
+        return traced(self.design, self.tokens)
 
     def _on_write(self, memory: str, banks: int, address: int, word: int) -> None:
         if self._expected or memory != TOKEN_MEMORY:

@@ -11,7 +11,7 @@ from loopwire.hdl.folded.sequencer import Sequencer
 from loopwire.hdl.plan.layout import PADDING
 from loopwire.hdl.plan.parameters import to_bits, to_words
 from loopwire.machines.machine import Tokens
-from loopwire.model.op import Array
+from loopwire.model.op import TOKENS, Array
 
 TOKEN_MEMORY = "tokens"
 
@@ -48,15 +48,21 @@ class Write(NamedTuple):
         return f"op {self.value}, element [{self.row}, {self.columns[0]}]"
 
 
-def expected_writes(design: Design, tokens: Tokens) -> dict[str, list[Write]]:
-    """By memory, in order. Cycles count from the engine's `start`."""
-    values = {name: value[0] for name, value in design.graph.trace(tokens[None]).items()}
+def traced(design: Design, tokens: Tokens) -> dict[str, Array]:
+    return {name: value[0] for name, value in design.graph.trace(tokens[None]).items()}
+
+
+def expected_writes(design: Design, values: dict[str, Array]) -> dict[str, list[Write]]:
+    """By memory, in order. Cycles count from the engine's `start`.
+
+    Each of the `traced` values, and the tokens among them, ends with the pass's last row.
+    """
     writes: dict[str, list[Write]] = defaultdict(list)
     for index, places in enumerate(design.plan.placement.destinations):
         for memory in places:
             writes[memory] += sorted(_job_writes(design, index, memory, values))
     head, bits = design.graph.head.name, design.plan.work.token_bits + 1
-    first = design.graph.positions - len(values[head])
+    first = len(values[TOKENS]) - len(values[head])
     for index, token in enumerate(values[head].tolist()):
         cycle, row = Sequencer.LATENCY + int(design.schedule.decided(index)), first + index
         writes[TOKEN_MEMORY].append(Write(cycle, row, 1, token, -1, head, row, [0], bits))
@@ -72,7 +78,7 @@ def _job_writes(
     columns = plan.shape.columns(job.segments)
     rows, groups = (grid.ravel() for grid in np.indices((job.rows, len(columns))))
     cycles = schedule.written(index, rows, groups, from_row_op=place.from_row_op)
-    rows += plan.work.positions - job.rows
+    rows += len(values[TOKENS]) - job.rows
     words, banks = place.tiling.locate(rows, place.first_group + groups)
     data = to_words(to_bits(values[name][-job.rows :, columns], bits))
     masks = to_words(to_bits(np.where(columns == PADDING, 0, -1), bits))

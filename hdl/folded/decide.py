@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from loopwire.hdl.folded.beats import Timeline, only
+from loopwire.hdl.folded.noise import Noise
 from loopwire.hdl.folded.stage import Stage, lanes
 from loopwire.hdl.plan.layout import PADDING
 from loopwire.hdl.plan.plan import Plan
@@ -24,7 +25,7 @@ class Decide(Stage):
     def __init__(self, plan: Plan) -> None:
         super().__init__(
             plan,
-            i=lanes(plan, In, plan.jobs[-1].bits),
+            i=lanes(plan, In, Noise.bits(plan)),
             valid=Out(1),
             position=Out(range(max(2, plan.work.positions))),
             token=Out(plan.work.token_bits),

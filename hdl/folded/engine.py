@@ -12,8 +12,10 @@ from loopwire.hdl.folded.center import Center
 from loopwire.hdl.folded.decide import Decide
 from loopwire.hdl.folded.elementwise import Activate, Combine, Requantize
 from loopwire.hdl.folded.feed import Feed
+from loopwire.hdl.folded.noise import Noise
 from loopwire.hdl.folded.normalize import Normalize
 from loopwire.hdl.folded.operands import Left, Right
+from loopwire.hdl.folded.positional import Positional
 from loopwire.hdl.folded.rom_feed import RomFeed
 from loopwire.hdl.folded.schedule import Schedule
 from loopwire.hdl.folded.sequencer import Sequencer
@@ -30,7 +32,7 @@ class FoldedEngine(wiring.Component):
     """One forward pass per `start`. `done` pulses as the last token is written.
 
     `read_token` must follow `read_position` by three clocks. Every token is read before the first
-    is written, so both can be one memory.
+    is written, so both can be one memory. A decoder's pass is for the one row at `position`.
     """
 
     def __init__(self, schedule: Schedule) -> None:
@@ -47,6 +49,7 @@ class FoldedEngine(wiring.Component):
                 "write_position": Out(position),
                 "write_token": Out(work.token_bits),
                 **({"weights": In(stream.Signature(STREAM_BITS))} if work.streamed else {}),
+                **(Noise.settings(schedule.plan) if work.appends else {}),
             }
         )
 
@@ -71,7 +74,12 @@ class FoldedEngine(wiring.Component):
             m.d.comb += store.read_beat.eq(beats[timing.read_start(memory)])
 
         feed = place("feed", (StreamFeed if plan.work.streamed else RomFeed)(plan), timing.fetched)
-        m.d.comb += feed.scale_beat.eq(beats[timing.sums - Feed.LEAD])
+        fed = timing.sums - (Positional.LATENCY if plan.work.positional else 0)
+        m.d.comb += feed.scale_beat.eq(beats[fed - Feed.LEAD])
+        scales = feed
+        if plan.work.positional:
+            scales = place("positional", Positional(plan), fed)
+            drive(m, [*scales.fed_bias, *scales.fed_scale], [*feed.bias, *feed.scale])
         if plan.work.streamed:
             wiring.connect(m, wiring.flipped(self.weights), feed.i)
             m.d.comb += sequencer.scales_ready.eq(feed.scales_ready)
@@ -101,8 +109,8 @@ class FoldedEngine(wiring.Component):
         drive(m, list(chain(*array.right)), right.right)
 
         stages = [place("requantize", Requantize(plan), timing.sums)]
-        drive(m, stages[0].bias, feed.bias)
-        drive(m, stages[0].scale, feed.scale)
+        drive(m, stages[0].bias, scales.bias)
+        drive(m, stages[0].scale, scales.scale)
         if Combine.latency(plan):
             stages.append(place("combine", Combine(plan), timing.requantized))
             drive(m, stages[-1].side, stores["side"].word)
@@ -121,14 +129,23 @@ class FoldedEngine(wiring.Component):
                 m.d.comb += store.row_beat.eq(normalize.o_beat)
                 drive(m, store.row_result, normalize.o)
 
-        decide = place("decide", Decide(plan), timing.result, results_only=True)
+        if plan.work.appends:
+            noise = place("noise", Noise(plan), timing.result)
+            for port in ("start", *Noise.settings(plan)):
+                m.d.comb += getattr(noise, port).eq(getattr(self, port))
+            m.d.comb += sequencer.position.eq(self.position)
+            drive(m, noise.i, result)
+            result = noise.o
+
+        decide = place("decide", Decide(plan), timing.logits, results_only=True)
         drive(m, decide.i, result)
+        is_last = 1 if plan.work.appends else decide.position == plan.work.positions - 1
         m.d.comb += [
             sequencer.start.eq(self.start),
             self.write.eq(decide.valid),
             self.write_position.eq(decide.position),
             self.write_token.eq(decide.token),
-            self.done.eq(decide.valid & (decide.position == plan.work.positions - 1)),
+            self.done.eq(decide.valid & is_last),
         ]
         return m
 

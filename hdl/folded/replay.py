@@ -66,11 +66,12 @@ class Replay(Stage):
         last_groups = [count - 1 if u else None for count, u in zip(plan.groups, used, strict=True)]
         last_group = lookup(m, self.beat.job, last_groups, "last_group")
         left = Signal(len(last_group), reset_less=True)
+        row = go.row if plan.work.appends else Mux(go.first_row, first_row, out.row + 1)
         with m.If(go.valid & go.last_group):
             m.d.sync += [
                 out.valid.eq(1),
                 out.job.eq(go.job),
-                out.row.eq(Mux(go.first_row, first_row, out.row + 1)),
+                out.row.eq(row),
                 out.first_row.eq(go.first_row),
                 out.group.eq(0),
                 out.first_group.eq(1),

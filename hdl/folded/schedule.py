@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from loopwire.hdl.folded.noise import Noise
 from loopwire.hdl.folded.sequencer import Sequencer
 from loopwire.hdl.folded.stream_feed import StreamFeed
 from loopwire.hdl.folded.timing import Timing
@@ -22,6 +23,7 @@ class Schedule:
         self.starts: list[int] = []
         self.waits: list[int] = []
         self._readable: dict[Tensor, Integers] = {}
+        """When each row can be read; or in a decoder, which has one row, each group."""
         self._port_free: dict[str, int] = {}
         self._row_unit = (0, 0)
         end = 0
@@ -55,18 +57,13 @@ class Schedule:
         return self.starts[-1] + self.issued(-1, rows, self.plan.groups[-1] - 1) + self.timing.token
 
     def _bounds(self, index: int) -> list[int]:
-        job, groups, chunks = (
-            self.plan.jobs[index],
-            self.plan.groups[index],
-            self.plan.chunks[index],
-        )
+        job, groups = self.plan.jobs[index], self.plan.groups[index]
         bounds = [0]
         for role, tensor in job.reads():
             readable = self._readable[tensor] - self.timing.read_port(role.memory)
             if role in (*LEFT_ROLES, Role.SIDE):
-                first_read = self.issued(index, np.arange(job.rows), 0)
-                first_read -= chunks - 1 if role in LEFT_ROLES else 0
-                readable = readable[-job.rows :] - first_read
+                first_read = self._first_reads(index, role, len(readable))
+                readable = readable[-len(first_read) :] - first_read
             bounds.append(int(readable.max()))
         for memory, place in self.plan.placement.destinations[index].items():
             first_write = self.written(index, 0, 0, from_row_op=place.from_row_op)
@@ -76,13 +73,32 @@ class Schedule:
             last_beat, width = self._row_unit
             free = last_beat + max(width, 2 * width - groups)
             bounds.append(free - int(self.issued(index, 0, groups - 1)))
+        if self.plan.work.appends and job is self.plan.jobs[-1]:
+            each = np.arange(groups)
+            asked = Sequencer.LATENCY + self.issued(index, 0, each) + self.timing.result
+            ready = Noise.ready((each + 1) * self.plan.shape.lanes)
+            bounds.append(int((ready - asked).max()) + Noise.LEAD)
         return bounds
+
+    def _first_reads(self, index: int, role: Role, parts: int) -> Integers:
+        """From the job's start to when it first reads each part that `_readable` tells apart."""
+        if self.plan.work.appends:
+            each = np.arange(parts)
+            if role in LEFT_ROLES:
+                return each // self.plan.tilings[role].groups
+            return self.issued(index, 0, each)
+        first_results = self.issued(index, np.arange(self.plan.jobs[index].rows), 0)
+        return first_results - (self.plan.chunks[index] - 1 if role in LEFT_ROLES else 0)
 
     def _record(self, index: int) -> None:
         job, start, last = self.plan.jobs[index], self.starts[index], self.plan.groups[index] - 1
+        appends = self.plan.work.appends
         for memory, place in self.plan.placement.destinations[index].items():
-            rows = np.arange(job.rows)
-            done = start + self.written(index, rows, last, from_row_op=place.from_row_op) + 1
+            rows, groups = np.arange(job.rows), np.arange(last + 1) if appends else last
+            done = start + self.written(index, rows, groups, from_row_op=place.from_row_op) + 1
+            if appends and place.first_group:
+                # Heads write one tensor in turn.
+                done = np.concatenate([self._readable[place.tensor][: place.first_group], done])
             self._readable[place.tensor] = done
             self._port_free[memory] = int(done[-1])
         if self.plan.work.dividers[index]:

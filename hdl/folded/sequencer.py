@@ -36,6 +36,7 @@ class Sequencer(wiring.Component):
     """After `start`, issues each job's beats once its wait is over.
 
     A beat that needs new scales stalls until `scales_ready`, and then pulses `scales_taken`.
+    A decoder's beats are all in the row at `position`.
     """
 
     LATENCY = 2
@@ -52,6 +53,7 @@ class Sequencer(wiring.Component):
                 "scales_ready": In(1, init=1),
                 "scales_taken": Out(1),
                 "beat": Out(beat_layout(plan)),
+                **({"position": In(range(plan.work.positions))} if plan.work.appends else {}),
             }
         )
 
@@ -72,6 +74,8 @@ class Sequencer(wiring.Component):
         chunks = setting("chunks", [count - 1 for count in plan.chunks])
         groups = setting("groups", [count - 1 for count in plan.groups])
         first_row = setting("first_row", [positions - job.rows for job in jobs])
+        if plan.work.appends:
+            first_row = last_row = self.position
         chunk = _Counter(m, beat.chunk, zero, chunks, load, "chunk")
         group = _Counter(m, beat.group, zero, groups, load, "group")
         row = _Counter(m, beat.row, first_row, last_row, load, "row")

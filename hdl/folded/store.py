@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
@@ -50,6 +50,9 @@ class Store(Stage):
         drive(m, self.word, [value for bank in ram.read_data for value in unpack(bank, self._bits)])
         return m
 
+    def _row(self, beat: data.View, tiling: Tiling) -> Value:
+        return beat.row if tiling.positions == self.plan.work.positions else Const(0)
+
     def _write(self, m: Module, ram: Ram) -> None:
         places = [by_memory.get(self._memory) for by_memory in self.plan.placement.destinations]
 
@@ -83,7 +86,7 @@ class Store(Stage):
         def locate(tiling: Tiling) -> Value:
             name = f"tile_{tiling.rows}x{tiling.groups}"
             strip, across = divide(m, group, tiling.groups, f"{name}_group")
-            step, down = divide(m, beats[2].row, tiling.rows, f"{name}_row")
+            step, down = divide(m, self._row(beats[2], tiling), tiling.rows, f"{name}_row")
             banks = Cat(
                 (down == row) & (across == column)
                 for row in range(tiling.rows)
@@ -129,14 +132,15 @@ class Store(Stage):
         bases = [plan.placement.bases[read] if read else None for read in reads]
 
         def offset(role: Role) -> Value:
+            row = self._row(beat, plan.tilings[role])
             strip, step = {
-                Role.INPUTS: (beat.chunk, beat.row),
-                Role.NORMALIZED: (beat.chunk, beat.row),
+                Role.INPUTS: (beat.chunk, row),
+                Role.NORMALIZED: (beat.chunk, row),
                 Role.KEYS: (beat.chunk, beat.group),
                 Role.VALUES: (beat.group, beat.chunk),
-                Role.SIDE: (beat.group, beat.row),
+                Role.SIDE: (beat.group, row),
             }[role]
-            stride = plan.shape.tiling(role, plan.work.positions).stride
+            stride = plan.tilings[role].stride
             return register(m, times(strip, stride) + step, f"{role.value}_offset")
 
         roles = Choice(m, beat.job, [read[0] if read else None for read in reads], "read_role")

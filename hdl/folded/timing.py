@@ -3,6 +3,7 @@
 from loopwire.hdl.folded.center import Center
 from loopwire.hdl.folded.decide import Decide
 from loopwire.hdl.folded.elementwise import Activate, Combine, Requantize
+from loopwire.hdl.folded.noise import Noise
 from loopwire.hdl.folded.normalize import Normalize
 from loopwire.hdl.folded.operands import SELECT_LATENCY
 from loopwire.hdl.folded.store import Store
@@ -21,7 +22,8 @@ class Timing:
         self.requantized = self.sums + Requantize.LATENCY
         self.combined = self.requantized + Combine.latency(plan)
         self.result = self.combined + Activate.latency(plan)
-        self.token = self.result + Decide.latency(plan)
+        self.logits = self.result + Noise.latency(plan)
+        self.token = self.logits + Decide.latency(plan)
 
         self.row_op = 0
         """What a row op adds to a row of one group."""

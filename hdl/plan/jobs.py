@@ -31,6 +31,8 @@ class Role(Enum):
 
 
 LEFT_ROLES = Role.INPUTS, Role.NORMALIZED
+CACHED_ROLES = Role.KEYS, Role.VALUES
+"""What a decoder keeps from pass to pass."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -16,7 +16,10 @@ def ceil_div(count: int, size: int) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Tiling:
-    """A memory word holds `rows` by `groups` groups, each in a bank of its own."""
+    """A memory word holds `rows` by `groups` groups, each in a bank of its own.
+
+    With one position, every row lies in the same place.
+    """
 
     rows: int
     groups: int
@@ -36,6 +39,7 @@ class Tiling:
 
     def locate(self, row: Integers, group: Integers) -> tuple[Integers, Integers]:
         """The word, counted from the tensor's first, and the bank."""
+        row = row % self.positions
         word = group // self.groups * self.stride + row // self.rows
         return word, row % self.rows * self.groups + group % self.groups
 

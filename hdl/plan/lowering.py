@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from loopwire.hdl.plan.jobs import LEFT_ROLES, Job, Product, Role, Segments, Tensor
+from loopwire.hdl.plan.waves import in_waves
 from loopwire.model.arithmetic import Requantizer
 from loopwire.model.fields import Argmax, spans
 from loopwire.model.graph import Graph
@@ -14,17 +15,20 @@ from loopwire.model.integer_ops import Add, Attention, Embed, Linear, Multiply, 
 from loopwire.model.op import Integers, Op
 
 
-def lower(graph: Graph, *, fuse_products: bool, overlap: bool = False) -> list[Job]:
+def lower(
+    graph: Graph, *, fuse_products: bool, overlap: bool = False, appends: bool = False
+) -> list[Job]:
     """The jobs in the order they run.
 
     A row op needs its input row by row. `fuse_products` says that products come in that order.
     `overlap` spends memory to save waits: row results get a write port of their own, and a head's
-    values are stored beside its keys.
+    values are stored beside its keys. If the engine `appends`, each job is for one row.
     """
     lowering = _Lowering(graph, overlap)
     for op in graph.ops:
         lowering.add(op)
-    return _fuse_row_ops(lowering.jobs, fuse_products)
+    jobs = _fuse_row_ops(lowering.jobs, fuse_products)
+    return in_waves([replace(job, rows=1) for job in jobs]) if appends else jobs
 
 
 def field_segments(head: Argmax) -> Segments:

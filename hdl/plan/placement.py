@@ -1,7 +1,7 @@
 """An address for every tensor, reusing space once a tensor's last reader has run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from loopwire.hdl.plan.jobs import Job, Role, Tensor
@@ -21,9 +21,18 @@ class Destination:
 
 
 class Placement:
-    """First-fit allocation. A tensor is stored once for each role in which it is read."""
+    """First-fit allocation. A tensor is stored once for each role in which it is read.
 
-    def __init__(self, jobs: Sequence[Job], shape: ArrayShape, positions: int) -> None:
+    Its space is never reused if that role is `kept`.
+    """
+
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        shape: ArrayShape,
+        tilings: Mapping[Role, Tiling],
+        kept: Collection[Role],
+    ) -> None:
         self.bases: dict[tuple[Role, Tensor], int] = {}
         self.words: dict[str, int] = {}
         """The depth of each memory in use."""
@@ -43,8 +52,8 @@ class Placement:
             for tensor in (job.result, job.row_result):
                 for role in Role:
                     if tensor is not None and (role, tensor) in last_reader:
-                        self._place(job, role, tensor, shape, shape.tiling(role, positions))
-            self._free([read for read in ending if read[0] is not Role.SIDE])
+                        self._place(job, role, tensor, shape, tilings[role])
+            self._free([read for read in ending if read[0] not in (Role.SIDE, *kept)])
 
     def _free(self, reads: list[tuple[Role, Tensor]]) -> None:
         for role, tensor in reads:

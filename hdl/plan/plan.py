@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from loopwire.hdl.plan.jobs import Job, Product
-from loopwire.hdl.plan.layout import ArrayShape
+from loopwire.hdl.plan.jobs import CACHED_ROLES, Job, Product, Role
+from loopwire.hdl.plan.layout import ArrayShape, Tiling
 from loopwire.hdl.plan.placement import Placement
 from loopwire.hdl.plan.tables import Tables
 from loopwire.hdl.target import Family
@@ -21,12 +22,19 @@ def _widest(arrays: Iterable[Integers]) -> int:
     return max(2, *(signed_bits(array) for array in {id(a): a for a in arrays}.values()))
 
 
+class ByPosition(NamedTuple):
+    """Per job, its biases or its scales if they differ by position."""
+
+    arrays: list[Integers | None]
+    bits: int
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Workload:
     """A graph's jobs, with all that does not depend on the array's shape.
 
-    If `streamed`, weights, biases and scales arrive from outside the core. `overlap` is as the
-    jobs were lowered.
+    If `streamed`, weights, biases and scales arrive from outside the core. `overlap` and
+    `appends` are as the jobs were lowered.
     """
 
     jobs: tuple[Job, ...]
@@ -34,6 +42,7 @@ class Workload:
     token_bits: int
     streamed: bool
     overlap: bool = False
+    appends: bool = False
 
     @cached_property
     def products(self) -> list[Product]:
@@ -50,6 +59,23 @@ class Workload:
     @cached_property
     def scale_bits(self) -> int:
         return _widest(product.requantizer.scale for product in self.products)
+
+    @cached_property
+    def positional(self) -> dict[str, ByPosition]:
+        """What a decoder looks up by its position: "bias", "scale", both or neither."""
+
+        def varying(job: Job, kind: str) -> Integers | None:
+            if not (self.appends and job.product):
+                return None
+            array: Integers = getattr(job.product.requantizer, kind)
+            return array if array.ndim == 2 and (array != array[0]).any() else None
+
+        found = {}
+        for kind in ("bias", "scale"):
+            arrays = [varying(job, kind) for job in self.jobs]
+            if used := [array for array in arrays if array is not None]:
+                found[kind] = ByPosition(arrays, _widest(used))
+        return found
 
     @cached_property
     def left_bits(self) -> int:
@@ -139,8 +165,16 @@ class Plan:
         return [self.shape.chunks(job) for job in self.jobs]
 
     @cached_property
+    def tilings(self) -> dict[Role, Tiling]:
+        """A decoder stores one row of everything but its cache."""
+        whole = CACHED_ROLES if self.work.appends else tuple(Role)
+        positions = self.work.positions
+        return {role: self.shape.tiling(role, positions if role in whole else 1) for role in Role}
+
+    @cached_property
     def placement(self) -> Placement:
-        return Placement(self.jobs, self.shape, self.work.positions)
+        kept = CACHED_ROLES if self.work.appends else ()
+        return Placement(self.jobs, self.shape, self.tilings, kept)
 
     @property
     def all_multipliers(self) -> int:

@@ -1,0 +1,80 @@
+"""A decoder's biases and scales that differ by position: learned positions, and rotary angles."""
+
+from itertools import accumulate
+from typing import Any
+
+from amaranth import Module, Mux, Value
+from amaranth.lib.wiring import In, Out
+
+from loopwire.hdl.folded.beats import Timeline
+from loopwire.hdl.folded.stage import Stage, lanes
+from loopwire.hdl.plan.parameters import to_bits, to_words
+from loopwire.hdl.plan.plan import Plan
+from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, read_rom, unpack
+from loopwire.hdl.units.pipeline import drive, lookup, register, registers, times
+
+
+class Positional(Stage):
+    """Puts the position's own in place of what the feed gives, which is the same in every pass.
+
+    They stay on chip even if weights are streamed, as a stream would have to carry all positions.
+    """
+
+    LEAD = 2 + READ_LATENCY
+    LATENCY = 1
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(
+            plan,
+            fed_bias=lanes(plan, In, plan.work.bias_bits),
+            fed_scale=lanes(plan, In, plan.work.scale_bits),
+            bias=lanes(plan, Out, plan.work.bias_bits),
+            scale=lanes(plan, Out, plan.work.scale_bits),
+        )
+
+    @staticmethod
+    def _counts(plan: Plan, kind: str) -> list[int]:
+        jobs = zip(plan.work.positional[kind].arrays, plan.groups, strict=True)
+        return [0 if array is None else groups * plan.work.positions for array, groups in jobs]
+
+    @classmethod
+    def memories(cls, plan: Plan) -> dict[str, MemoryShape]:
+        return {
+            kind: plan.rom(sum(cls._counts(plan, kind)), plan.shape.lanes * each.bits)
+            for kind, each in plan.work.positional.items()
+        }
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        beats = Timeline(m, self.beat)
+        offset = register(
+            m, times(self.beat.group, self.plan.work.positions) + self.beat.row, "offset"
+        )
+        for kind, fed, outputs in (
+            ("bias", self.fed_bias, self.bias),
+            ("scale", self.fed_scale, self.scale),
+        ):
+            values = list(fed)
+            if kind in self.plan.work.positional:
+                varies = [count > 0 for count in self._counts(self.plan, kind)]
+                is_own = lookup(m, beats[self.LEAD - 1].job, varies, f"{kind}_varies")
+                pairs = zip(self._read(m, kind, offset), fed, strict=True)
+                values = [Mux(is_own, own, common) for own, common in pairs]
+            drive(m, outputs, registers(m, values, f"chosen_{kind}"))
+        return m
+
+    def _read(self, m: Module, kind: str, offset: Value) -> list[Value]:
+        plan, (arrays, bits) = self.plan, self.plan.work.positional[kind]
+        counts, shape = self._counts(plan, kind), self.memories(plan)[kind]
+        words = [
+            word
+            for job, array in zip(plan.jobs, arrays, strict=True)
+            if array is not None
+            for word in to_words(
+                to_bits(array[:, plan.shape.columns(job.segments)].swapaxes(0, 1), bits)
+            )
+        ]
+        bases = [end - n if n else None for end, n in zip(accumulate(counts), counts, strict=True)]
+        address = lookup(m, self.beat.job, bases, f"{kind}_base") + offset
+        address = register(m, address[: (shape.depth - 1).bit_length()], f"{kind}_address")
+        return unpack(read_rom(m, shape, words, address, f"{kind}_word"), bits)

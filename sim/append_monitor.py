@@ -1,0 +1,62 @@
+"""Checks a core with the append loop on every clock: its ops, its cache and its context."""
+
+from typing import Any
+
+import numpy as np
+
+from loopwire.hdl.append.design import AppendDesign
+from loopwire.model.op import Array
+from loopwire.model.sampling import GREEDY, Sampling
+from loopwire.sim.append_backend import padded
+from loopwire.sim.monitor import WriteMonitor, read, write_port
+from loopwire.sim.writes import traced
+
+
+class AppendMonitor(WriteMonitor):
+    """Keeps a context and a position of its own. It has no cache: each pass is held to one row of
+    the integer graph on the whole context."""
+
+    def __init__(self, dut: Any, design: AppendDesign) -> None:
+        self._dut, engine = dut, dut.engine
+        super().__init__(engine, design, (engine.write, engine.write_position, engine.write_token))
+
+    def reset(self) -> None:
+        super().reset()
+        self._context: list[int] = []
+        self._position = self._answer = 0
+        self._sampling = GREEDY
+
+    def _values(self) -> dict[str, Array]:
+        graph, position = self.design.graph, self._position
+        if not position < len(self._context) < graph.positions:
+            raise self._mismatch("a pass began with no token to read, or no room for its answer")
+        values = traced(self.design, padded(graph, np.array(self._context)))
+        values = {name: value[: position + 1] for name, value in values.items()}
+        logits = values[graph.head.inputs[0]][position]
+        self._answer = int(self._sampling.choose(graph.head, logits, position))
+        return values | {graph.head.name: np.array([self._answer])}
+
+    def sample(self) -> None:
+        super().sample()
+        due, (enable, *place_and_token) = self._due_write(), write_port(self._dut)
+        seen = tuple(map(read, place_and_token)) if read(enable) else None
+        if seen != due:
+            raise self._mismatch(f"the context got the place and token {seen}, not {due}")
+        if due:
+            place, token = due
+            self._context[place:] = [token]
+            self._position = min(self._position, place)
+
+    def _due_write(self) -> tuple[int, int] | None:
+        dut = self._dut
+        if read(self._done):
+            self._position += 1
+            is_newest = self._position == len(self._context)
+            return (self._position, self._answer) if is_newest else None
+        if read(dut.busy):
+            return None
+        if read(dut.start):
+            self._sampling = Sampling(temperature=read(dut.temperature), seed=read(dut.seed))
+        if read(dut.token_we) and read(dut.token_addr) < self.design.graph.positions:
+            return read(dut.token_addr), read(dut.token_in)
+        return None

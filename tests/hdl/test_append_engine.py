@@ -1,0 +1,69 @@
+"""A decoder's Verilog against the integer model, with every write checked on every clock."""
+
+import numpy as np
+import pytest
+
+from loopwire.hdl.append.design import compile_append
+from loopwire.machines.errors import LoopwireError
+from loopwire.model.fields import Field
+from loopwire.model.sampling import SEED_BITS, TEMPERATURE_BITS, Sampling
+from loopwire.sim.core import drive_core
+from loopwire.sim.watched import watch
+from tests.cores import roomy
+from tests.decoders import SMALL, assert_decodes, generated, random_decoder, shaped_decoder
+
+CASES = {
+    "layer norm, learned positions": (
+        {"norm": "layer", "post_norm": False, "rotary": False},
+        {"lanes": 3, "depth": 3, "overlap": True},
+    ),
+    "rotary, gated, shared keys, two layers": (
+        {"norm": "rms", "rotary": True, "gated": True, "kv_heads": 1, "layers": 2, "positions": 4},
+        {"lanes": 2, "depth": 4, "logic_columns": 1},
+    ),
+    "post-norm, rotary, streamed": (
+        {"norm": "layer", "post_norm": True, "rotary": True, "biases": True, "positions": 3},
+        {"lanes": 1, "depth": 3, "streamed": True, "family": "ice40"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("seed", "case"), list(enumerate(CASES.values())), ids=CASES)
+def test_each_kind_of_decoder(seed, case, quick_to_build):
+    design = shaped_decoder(random_decoder(seed, **SMALL | case[0]), **case[1])
+    with watch(design, simulator=quick_to_build) as pins:
+        assert_decodes(design, drive_core(design, pins))
+        assert pins.values_checked > 0
+
+
+def test_logits_that_come_sooner_than_their_noise_wait_for_it(quick_to_build):
+    options = {"positions": 6, "layers": 0, "norm": None, "width": 3, "rotary": False}
+    graph = random_decoder(5, **options, fields=(Field(size=90),))
+    design = shaped_decoder(graph, 6, 18)
+    assert design.cycles_per_pass > 90 + design.plan.shape.lanes
+    hottest = Sampling(temperature=(1 << TEMPERATURE_BITS) - 1, seed=(1 << SEED_BITS) - 1)
+    with watch(design, simulator=quick_to_build) as pins:
+        outcome = drive_core(design, pins).decode(np.array([3]), 5, sampling=hottest)
+    assert outcome.tokens.tolist() == generated(graph, [3], 5, hottest)
+
+
+def test_more_heads_share_the_same_waits():
+    def waits(heads):
+        options = {"heads": heads, "kv_heads": heads, "rotary": True}
+        design = shaped_decoder(random_decoder(0, **SMALL | options), 2, 6, overlap=True)
+        return sum(design.schedule.waits)
+
+    assert waits(4) <= waits(1)
+
+
+def test_the_array_keeps_to_its_budget_and_more_is_never_slower():
+    graph = random_decoder(1, **SMALL | {"width": 16, "hidden": 64})
+    designs = {budget: compile_append(graph, roomy(budget)) for budget in (1, 8, 28, 63)}
+    assert all(design.resources.multipliers <= budget for budget, design in designs.items())
+    cycles = [design.cycles_per_pass for design in designs.values()]
+    assert cycles == sorted(cycles, reverse=True)
+
+
+def test_a_graph_that_is_no_decoder_is_refused():
+    with pytest.raises(LoopwireError, match=r"layers\.0\.attn attends to later"):
+        compile_append(random_decoder(0, **SMALL, causal=False), roomy(8))

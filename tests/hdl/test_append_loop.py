@@ -1,0 +1,125 @@
+"""The append loop at its ports, and the bench's checks of it."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from loopwire.hdl.generate import generate
+from loopwire.machines.errors import LoopwireError
+from loopwire.sim.backend import HardwareMismatch
+from loopwire.sim.circuit import reset
+from loopwire.sim.core import core_circuit, drive_core
+from loopwire.sim.watched import watch
+from tests.decoders import SMALL, generated, random_decoder, shaped_decoder, warm
+
+OPTIONS = {"positions": 6, "width": 3, "hidden": 2, "heads": 1, "norm": None, "rotary": False}
+GRAPH = random_decoder(2, **SMALL | OPTIONS, gated=False, weight_bits=5, activation_bits=6)
+DESIGN = shaped_decoder(GRAPH, 2, 4)
+WARM = warm(GRAPH, 7)
+TOKENS = generated(GRAPH, [4], 5, WARM)
+
+
+@pytest.fixture(scope="module")
+def core(quick_to_build):
+    with watch(DESIGN, simulator=quick_to_build) as pins:
+        yield drive_core(DESIGN, pins)
+
+
+def finish(core):
+    """The passes of the run under way, and the context after it."""
+    core.pins.run(10 * DESIGN.cycles_per_pass, until=("busy", 0))
+    return core.pins.get("passes"), core.read_tokens(range(core.pins.get("length"))).tolist()
+
+
+def test_the_stop_token_ends_a_run_only_when_it_is_generated(core):
+    assert len({4, *TOKENS[:2]}) == 3
+    outcome = core.decode(np.array([4]), 5, stop=TOKENS[1], sampling=WARM)
+    assert (outcome.tokens.tolist(), *outcome[1:4]) == (TOKENS[:2], 2, True, False)
+    outcome = core.decode(np.array([4, TOKENS[0]]), 1, stop=TOKENS[0], sampling=WARM)
+    assert (outcome.tokens.tolist(), *outcome[1:4]) == (TOKENS[1:2], 2, False, False)
+
+
+def test_a_run_goes_on_from_the_cache_with_the_settings_of_its_start(core):
+    core.load(np.array([4]))
+    core.configure(None, WARM)
+    core.start(99)
+    core.pins.run(5)
+    core.configure(TOKENS[0], warm(GRAPH, 8))
+    for port in ("stop", "start", "token_we"):
+        core.pins.set(port, 1)
+        core.pins.run(1)
+        core.pins.set(port, 0)
+    assert finish(core) == (1, [4, TOKENS[0]])
+    core.configure(None, WARM)
+    core.start(99)
+    assert finish(core) == (4, [4, *TOKENS])
+    assert (core.pins.get("full"), core.pins.get("halted")) == (1, 0)
+
+
+def test_writing_a_token_keeps_the_cache_before_it(core):
+    core.decode(np.array([4]), 4, sampling=WARM)
+    prefix = [4, TOKENS[0], (TOKENS[1] + 1) % GRAPH.vocabulary]
+    core.pins.set("token_in", prefix[-1])
+    core.pins.set("token_we", 1)
+    for address in (2, GRAPH.positions):
+        core.pins.set("token_addr", address)
+        core.pins.run(1)
+    core.pins.set("token_we", 0)
+    core.start(1)
+    assert finish(core) == (1, prefix + generated(GRAPH, prefix, 1, WARM))
+
+
+def test_no_pass_runs_with_no_token_no_room_or_no_count(core):
+    assert core.decode(np.arange(6), 3)[1:] == (0, False, True, 0)
+    assert core.decode(np.arange(2), 0)[1:] == (0, False, False, 0)
+    core.start(9)
+    core.pins.run(DESIGN.cycles_per_pass // 2)
+    reset(core.pins)
+    core.start(9)
+    assert finish(core) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "count", "stop", "message"),
+    [
+        ([], 1, None, "1 to 6 tokens"),
+        ([0] * 7, 1, None, "not 7"),
+        ([11], 1, None, "token 1 is 11"),
+        ([0], 1, -1, "the stop token is -1"),
+        ([0], -1, None, "-1 steps"),
+    ],
+)
+def test_a_bad_request_is_refused(core, prompt, count, stop, message):
+    with pytest.raises(LoopwireError, match=message):
+        core.decode(np.array(prompt, int), count, stop=stop)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "broken", "message"),
+    [
+        (r"\.seed\(\w+ ?\)", ".seed(32'd0)", "op argmax"),
+        (r" position <= [^;]+;", " position <= 0;", r"element \[1, "),
+        (r"at_newest <= [^;]+;", "at_newest <= 0;", "the context got the place and token None"),
+    ],
+    ids=["seed", "position", "appending"],
+)
+def test_the_bench_sees_a_broken_loop(pattern, broken, message, quick_to_build):
+    verilog, count = re.subn(pattern, broken, DESIGN.verilog)
+    assert count
+    circuit = replace(core_circuit(DESIGN), key=verilog, verilog=lambda: verilog)
+    with (
+        pytest.raises(HardwareMismatch, match=message),
+        watch(DESIGN, circuit=circuit, simulator=quick_to_build) as pins,
+    ):
+        drive_core(DESIGN, pins).decode(np.array([4]), 5, sampling=WARM)
+
+
+def test_the_generated_files_describe_the_loop(tmp_path):
+    report = generate(DESIGN, tmp_path / "rtl")
+    assert (report.context_tokens, report.cycles_per_pass) == (6, DESIGN.cycles_per_pass)
+    ports = json.loads((tmp_path / "rtl/ports.json").read_text())["ports"]
+    bits = {port["name"]: port["bits"] for port in ports}
+    assert (bits["seed"], bits["temperature"], bits["length"], bits["stop_token"]) == (32, 20, 3, 4)
