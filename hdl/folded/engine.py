@@ -25,14 +25,15 @@ from loopwire.hdl.folded.stream_feed import StreamFeed
 from loopwire.hdl.plan.jobs import LEFT_ROLES
 from loopwire.hdl.plan.parameters import STREAM_BITS
 from loopwire.hdl.units.array import Array
-from loopwire.hdl.units.pipeline import drive, lookup
+from loopwire.hdl.units.pipeline import drive, long_divide, lookup
 
 
 class FoldedEngine(wiring.Component):
     """One forward pass per `start`. `done` pulses as the last token is written.
 
     `read_token` must follow `read_position` by three clocks. Every token is read before the first
-    is written, so both can be one memory. A decoder's pass is for the one row at `position`.
+    is written, so both can be one memory. A decoder's pass is for the one row at `position`, and
+    its token must rest from the clock after `start`.
     """
 
     def __init__(self, schedule: Schedule) -> None:
@@ -87,7 +88,11 @@ class FoldedEngine(wiring.Component):
 
         left = place("left", Left(plan), timing.fetched)
         right = place("right", Right(plan), timing.fetched)
-        m.d.comb += [self.read_position.eq(beats[0].row), left.token.eq(self.read_token)]
+        token = self.read_token
+        if plan.work.picks:
+            chunk, token = long_divide(m, token, plan.shape.depth, "token_place")
+            m.d.comb += feed.picked_chunk.eq(chunk)
+        m.d.comb += [self.read_position.eq(beats[0].row), left.token.eq(token)]
         drive(m, right.weights, feed.weights)
         for role, ports in zip(LEFT_ROLES, left.stored, strict=True):
             if role.memory in stores:

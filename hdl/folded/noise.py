@@ -16,7 +16,7 @@ from loopwire.model.sampling import GUMBEL, NOISE_BITS, ROTATIONS, WORD_BITS
 _GUMBEL_BITS = int(GUMBEL[-1]).bit_length()
 
 
-def _draw(m: Module, seed: Value, position: Value, column: Value) -> Value:
+def draw(m: Module, seed: Value, position: Value, column: Value) -> Value:
     """`sampling.draw`, a clock for each round."""
     x, y = (Cat(word, Const(0, WORD_BITS))[:WORD_BITS] for word in (position, column))
     for number in range(sampling.ROUNDS):
@@ -86,7 +86,7 @@ class Noise(Stage):
             column.eq(Mux(self.start, 0, column + valid[0])),
             valid.eq(Cat(self.start | valid[0] & (column != columns - 1), valid)),
         ]
-        index = _draw(m, self.seed, self.position, column)
+        index = draw(m, self.seed, self.position, column)
         gumbel = read_rom(m, table, GUMBEL.tolist(), index, "gumbel")
         rows = [Mux(bit, self.temperature, 0).shift_left(n) for n, bit in enumerate(gumbel)]
         noise = tree(m, rows, add, "noise_tree").shift_right(sampling.NOISE_SHIFT)

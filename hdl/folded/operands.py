@@ -20,7 +20,7 @@ SELECT_LATENCY = 1
 class Left(Stage):
     """A chunk of a stored row, or of a token's features. Columns past the end are zero.
 
-    `token` comes one clock before `stored`.
+    `token` comes one clock before `stored`. If embeddings pick, it is the column in the chunk.
     """
 
     LEAD = 4
@@ -63,6 +63,8 @@ class Left(Stage):
 
     def _features(self, m: Module, beats: Timeline, embeds: list[Embed | None]) -> list[Value]:
         depth = self.plan.shape.depth
+        if self.plan.work.picks:
+            return registers(m, [self.token == column for column in range(depth)], "feature")
         starts: dict[Embed, int] = {}
         chunks = np.zeros((2, 0, depth), int)
         for embed in dict.fromkeys(filter(None, embeds)):

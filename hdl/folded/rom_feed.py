@@ -5,16 +5,25 @@ from itertools import accumulate
 from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
+from amaranth.lib.wiring import In
 
 from loopwire.hdl.folded.beats import Timeline, only
 from loopwire.hdl.folded.feed import Feed
 from loopwire.hdl.plan.parameters import Parameters, to_words
+from loopwire.hdl.plan.plan import Plan
 from loopwire.hdl.units.memory import MemoryShape, read_rom
 from loopwire.hdl.units.pipeline import lookup
 
 
 class RomFeed(Feed):
-    """Jobs go row by row, so each row reads its job's words in order."""
+    """Jobs go row by row, so each row reads its job's words in order.
+
+    A job that picks reads only `picked_chunk` of each group.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        picked = {"picked_chunk": In(plan.work.token_bits)} if plan.work.picks else {}
+        super().__init__(plan, **picked)
 
     @staticmethod
     def memories(parameters: Parameters) -> list[MemoryShape]:
@@ -33,7 +42,8 @@ class RomFeed(Feed):
 
         beats = Timeline(m, self.beat, "weight_beat")
         restart = beats[1].first_chunk & beats[1].first_group
-        address = self._walk(m, beats, restart, parameters.weight_counts, "weight")
+        picking = self._picking(m, beats) if self.plan.work.picks else None
+        address = self._walk(m, beats, restart, parameters.weight_counts, "weight", picking)
         weight_word = read_rom(m, weight_shape, weights, address, "weight_word")
 
         beats = Timeline(m, only(self.scale_beat, self.scale_beat.last_chunk), "scale_beat")
@@ -45,13 +55,26 @@ class RomFeed(Feed):
         self.deliver(m, weight_word, read_rom(m, scale_shape, scales, address, "scale_word"))
         return m
 
+    def _picking(self, m: Module, beats: Timeline) -> tuple[Value, Value]:
+        """The first word that the job reads, and the distance to its next."""
+        picks = [bool(job.product and job.product.picks) for job in self.plan.jobs]
+        strides = [n if p else 1 for p, n in zip(picks, self.parameters.tile_words, strict=True)]
+        first = Mux(lookup(m, beats[0].job, picks, "picks"), self.picked_chunk, 0)
+        return first, lookup(m, beats[0].job, strides, "weight_stride")
+
     @staticmethod
     def _walk(
-        m: Module, beats: Timeline, restart: Value, counts: Sequence[int], name: str
+        m: Module,
+        beats: Timeline,
+        restart: Value,
+        counts: Sequence[int],
+        name: str,
+        picking: tuple[Value, Value] | None = None,
     ) -> Value:
         ends = zip(accumulate(counts), counts, strict=True)
         base = lookup(m, beats[0].job, [end - n if n else None for end, n in ends], f"{name}_base")
         address = Signal(range(sum(counts)), name=f"{name}_address", reset_less=True)
+        first, stride = (base + picking[0], picking[1]) if picking else (base, 1)
         with m.If(beats[1].valid):
-            m.d.sync += address.eq(Mux(restart, base, address + 1))
+            m.d.sync += address.eq(Mux(restart, first, address + stride))
         return address

@@ -50,12 +50,14 @@ class Product:
     """`requantizer(left @ right.T)`, or `left @ right` if the right side is attention's values.
 
     Weights and the requantizer cover all columns of the value; a job takes those it yields.
+    An embedding that `picks` reads only the chunk of weights with its token's column.
     """
 
     left: Tensor | Embed
     right: Tensor | Integers
     right_role: Role | None = None
     requantizer: Requantizer
+    picks: bool = False
 
     @property
     def depth(self) -> Segments:

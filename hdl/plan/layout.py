@@ -63,9 +63,10 @@ class ArrayShape:
 
     def chunks(self, job: Job) -> int:
         """How many clocks the job spends on each group of each row."""
-        if job.product is None:
-            return 1
-        return ceil_div(self.groups(job.product.depth) * self.lanes, self.depth)
+        return 1 if job.product is None or job.product.picks else self.chunks_in(job.product.depth)
+
+    def chunks_in(self, segments: Segments) -> int:
+        return ceil_div(self.groups(segments) * self.lanes, self.depth)
 
     def beats(self, job: Job) -> int:
         return job.rows * self.groups(job.segments) * self.chunks(job)

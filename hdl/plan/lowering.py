@@ -9,7 +9,7 @@ import numpy as np
 from loopwire.hdl.plan.jobs import LEFT_ROLES, Job, Product, Role, Segments, Tensor
 from loopwire.hdl.plan.waves import in_waves
 from loopwire.model.arithmetic import Requantizer
-from loopwire.model.fields import Argmax, spans
+from loopwire.model.fields import Argmax, Field, spans
 from loopwire.model.graph import Graph
 from loopwire.model.integer_ops import Add, Attention, Embed, Linear, Multiply, Norm, Rotate, Table
 from loopwire.model.op import Integers, Op
@@ -24,7 +24,10 @@ def lower(
     `overlap` spends memory to save waits: row results get a write port of their own, and a head's
     values are stored beside its keys. If the engine `appends`, each job is for one row.
     """
-    lowering = _Lowering(graph, overlap)
+    embeds = [op for op in graph.ops if isinstance(op, Embed)]
+    one_hot = all(op.fields == (Field(size=graph.vocabulary),) for op in embeds)
+    # A stream brings all chunks in any case.
+    lowering = _Lowering(graph, overlap, picks=appends and fuse_products and one_hot)
     for op in graph.ops:
         lowering.add(op)
     jobs = _fuse_row_ops(lowering.jobs, fuse_products)
@@ -43,8 +46,8 @@ def field_segments(head: Argmax) -> Segments:
 class _Lowering:
     """A value with one reader stays an open job, so that the reader can extend or slice it."""
 
-    def __init__(self, graph: Graph, overlap: bool) -> None:
-        self.graph, self.overlap = graph, overlap
+    def __init__(self, graph: Graph, overlap: bool, *, picks: bool) -> None:
+        self.graph, self.overlap, self.picks = graph, overlap, picks
         self.jobs: list[Job] = []
         self.open: dict[str, Job] = {}
         self.rotations: dict[str, Rotate] = {}
@@ -54,7 +57,8 @@ class _Lowering:
         match op:
             case Linear():
                 left = op if isinstance(op, Embed) else self.stored(op.inputs[0])
-                product = Product(left=left, right=op.weight, requantizer=op.output)
+                picks = self.picks and left is op
+                product = Product(left=left, right=op.weight, requantizer=op.output, picks=picks)
                 self.open[op.name] = replace(self.blank(op.name), product=product)
             case Add() | Multiply():
                 side, main = sorted(op.inputs, key=self.is_bare_product)

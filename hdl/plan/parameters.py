@@ -57,8 +57,8 @@ class Parameters:
     @cached_property
     def tile_words(self) -> list[int]:
         """Per job, the weight words of each group."""
-        jobs = zip(self.plan.jobs, self.plan.chunks, strict=True)
-        return [n if job.product and job.product.weight is not None else 0 for job, n in jobs]
+        shape, products = self.plan.shape, [job.product for job in self.plan.jobs]
+        return [shape.chunks_in(p.depth) if p and p.weight is not None else 0 for p in products]
 
     @cached_property
     def weight_counts(self) -> list[int]:

@@ -49,6 +49,11 @@ class Workload:
         return [job.product for job in self.jobs if job.product is not None]
 
     @cached_property
+    def picks(self) -> bool:
+        """Whether the embeddings do, which all do alike."""
+        return any(product.picks for product in self.products)
+
+    @cached_property
     def weight_bits(self) -> int:
         return _widest(p.weight for p in self.products if p.weight is not None)
 

@@ -36,15 +36,16 @@ def test_each_kind_of_decoder(seed, case, quick_to_build):
         assert pins.values_checked > 0
 
 
-def test_logits_that_come_sooner_than_their_noise_wait_for_it(quick_to_build):
-    options = {"positions": 6, "layers": 0, "norm": None, "width": 3, "rotary": False}
-    graph = random_decoder(5, **options, fields=(Field(size=90),))
-    design = shaped_decoder(graph, 6, 18)
-    assert design.cycles_per_pass > 90 + design.plan.shape.lanes
+def test_a_large_vocabulary_is_picked_from_and_its_logits_wait_for_their_noise(quick_to_build):
+    options = {"positions": 4, "layers": 0, "norm": None, "width": 3, "rotary": False}
+    graph = random_decoder(5, **options, fields=(Field(size=300),))
+    design = shaped_decoder(graph, 3, 9)
+    assert design.plan.shape.beats(design.plan.jobs[0]) == 1
+    assert design.cycles_per_pass > 300
     hottest = Sampling(temperature=(1 << TEMPERATURE_BITS) - 1, seed=(1 << SEED_BITS) - 1)
     with watch(design, simulator=quick_to_build) as pins:
-        outcome = drive_core(design, pins).decode(np.array([3]), 5, sampling=hottest)
-    assert outcome.tokens.tolist() == generated(graph, [3], 5, hottest)
+        outcome = drive_core(design, pins).decode(np.array([299]), 3, sampling=hottest)
+    assert outcome.tokens.tolist() == generated(graph, [299], 3, hottest)
 
 
 def test_more_heads_share_the_same_waits():

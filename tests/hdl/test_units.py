@@ -8,14 +8,24 @@ from amaranth.sim import Simulator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from loopwire.hdl.folded.noise import draw
 from loopwire.hdl.target import FAMILIES
 from loopwire.hdl.units.arithmetic import normalize, round_half, saturate
 from loopwire.hdl.units.array import Array
 from loopwire.hdl.units.logic_dot import dot_latency, dot_terms, logic_dots
 from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, Ram
 from loopwire.hdl.units.multiplier import MULTIPLY_LATENCY, multiply
-from loopwire.hdl.units.pipeline import Choice, divide, lookup, register, times, tree_depth
-from loopwire.model import arithmetic
+from loopwire.hdl.units.pipeline import (
+    Choice,
+    divide,
+    long_divide,
+    long_division_steps,
+    lookup,
+    register,
+    times,
+    tree_depth,
+)
+from loopwire.model import arithmetic, sampling
 
 few = settings(max_examples=25)
 
@@ -63,6 +73,25 @@ def test_rounding_and_saturation_match_the_model(values, shift, bits):
     expected = arithmetic.saturate(arithmetic.round_shift(np.array(values), shift), bits)
     rows = [(each,) for each in values]
     assert simulate(m, [value], [result], rows, 1) == [(each,) for each in expected]
+
+
+@settings(max_examples=12)
+@given(st.data(), st.integers(1, 16), st.integers(1, 70))
+def test_long_division(data, bits, divisor):
+    m, value = Module(), Signal(bits)
+    number, steps = data.draw(words(bits)) % (1 << bits), len(long_division_steps(bits, divisor))
+    results = long_divide(m, value, divisor, "division")
+    assert simulate(m, [value], results, [(number,)], steps) == [divmod(number, divisor)]
+
+
+@few
+@given(words(32), st.lists(st.tuples(st.integers(0, 4095), st.integers(0, 65535)), min_size=1))
+def test_draws_match_the_model(seed, rows):
+    seed %= 1 << sampling.SEED_BITS
+    m, position, column = Module(), Signal(12), Signal(17)
+    index = draw(m, Signal(sampling.SEED_BITS, init=seed), position, column)
+    expected = sampling.draw(seed, *np.array(rows).T)
+    assert simulate(m, [position, column], [index], rows, sampling.ROUNDS) == [*zip(expected)]
 
 
 @few

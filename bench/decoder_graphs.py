@@ -1,0 +1,43 @@
+"""Random decoders at random widths on random engines, each write checked under cocotb."""
+
+import argparse
+import random
+
+from bench.figures import Figures
+from loopwire.hdl.append.design import compile_append
+from loopwire.model.fields import Field
+from loopwire.sim.core import drive_core
+from loopwire.sim.watched import watch
+from tests.cores import roomy
+from tests.decoders import assert_decodes, random_decoder, shaped_decoder
+
+
+def design_of(seed):
+    pick = random.Random(seed).choice
+    fields = (Field(size=pick([3, 4, 11, 16, 27])),)
+    graph = random_decoder(seed, positions=pick([2, 3, 4, 5, 7, 8, 9]), fields=fields)
+    if seed % 3 == 0:
+        return compile_append(graph, roomy(pick([1, 3, 8, 13, 28, 72])))
+    lanes, family = pick([1, 2, 3, 4, 5]), pick(["ecp5", "ice40"])
+    order = pick([{}, {"streamed": True}, {"overlap": True}])
+    return shaped_decoder(graph, lanes, lanes * pick([1, 2, 3, 4]), family=family, **order)
+
+
+def main():
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--first", type=int, default=0, help="the first seed")
+    arguments.add_argument("--count", type=int, default=30)
+    options, values = arguments.parse_args(), 0
+    for seed in range(options.first, options.first + options.count):
+        design = design_of(seed)
+        print(f"  seed {seed}: {design.plan.shape}, {design.cycles_per_pass} cycles", flush=True)
+        with watch(design, simulator="icarus") as pins:
+            assert_decodes(design, drive_core(design, pins))
+            values += pins.values_checked
+    with Figures() as figures:
+        figures.add("decoders that are bit-exact", options.count)
+        figures.add("values compared", values)
+
+
+if __name__ == "__main__":
+    main()
