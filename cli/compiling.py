@@ -2,12 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from loopwire.cli import options
 from loopwire.cli.console import counted, note, show, show_progress
+from loopwire.machines.errors import LoopwireError
 
 if TYPE_CHECKING:
     from loopwire.hdl.generate import CoreReport
@@ -25,32 +26,53 @@ def quantize(
     heads: Annotated[
         int | None, Option(metavar="N", help="Attention heads, if the checkpoint does not say.")
     ] = None,
+    module: Annotated[
+        str | None,
+        Option(metavar="FILE.py:FACTORY", help="Text: FACTORY() returns the PyTorch module."),
+    ] = None,
+    context: Annotated[
+        int | None, Option(metavar="N", help="Text: the most tokens that the model reads.")
+    ] = None,
     weight_bits: Bits = None,
     activation_bits: Bits = None,
     calibration: Annotated[
-        Path | None, Option(metavar="FILE", help="More states to calibrate on, one per line.")
+        Path | None,
+        Option(metavar="FILE", help="Token ids to calibrate on: a state or a sequence per line."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Turn a checkpoint into an integer model."""
-    from loopwire.quantize.api import quantize_checkpoint
+    """Turn a checkpoint, or a Hugging Face folder, into an integer model."""
+    from loopwire.quantize.api import Report, TextReport, quantize_checkpoint, quantize_decoder
 
+    is_text = machine == "text" or (machine is None and (module or checkpoint.is_dir()))
+    if is_text and heads is not None:
+        raise LoopwireError("--heads is not for a text model, whose module knows them")
+    if not is_text and (module is not None or context is not None):
+        raise LoopwireError("--module and --context are for --machine text")
+    given: dict[str, Any] = {
+        "weight_bits": weight_bits,
+        "activation_bits": activation_bits,
+        "calibration": calibration,
+    }
+    report: Report | TextReport
     with show_progress() as progress:
-        report = quantize_checkpoint(
-            checkpoint,
-            output,
-            machine=machine,
-            heads=heads,
-            weight_bits=weight_bits,
-            activation_bits=activation_bits,
-            calibration=calibration,
-            progress=progress,
-        )
+        given["progress"] = progress
+        if is_text:
+            report = quantize_decoder(checkpoint, output, module=module, context=context, **given)
+            verdict = (
+                f"Of {report.checked:,} held-out choices, {report.agreement:.2%} are the float "
+                f"model's. The worst logit error is {report.logit_error:.3g}."
+            )
+        else:
+            report = quantize_checkpoint(checkpoint, output, machine=machine, heads=heads, **given)
+            verdict = (
+                f"Of {report.checked:,} fresh states, {report.wrong:,} are wrong and "
+                f"{report.changed:,} differ from the float model."
+            )
     lines = [
         f"Wrote {output}: {report.parameters:,} parameters; {report.weight_bits}-bit weights, "
         f"{report.activation_bits}-bit activations, a {report.residual_bits}-bit residual.",
-        f"Of {report.checked:,} fresh states, {report.wrong:,} are wrong and "
-        f"{report.changed:,} differ from the float model.",
+        verdict,
         *report.notes,
     ]
     show({"model": str(output), **asdict(report)}, lines, as_json=as_json)

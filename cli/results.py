@@ -9,6 +9,7 @@ from loopwire.cli.console import counted, note, show
 
 if TYPE_CHECKING:
     from loopwire.model.model import Model
+    from loopwire.sim.append_lockstep import TextRun
     from loopwire.sim.lag_lockstep import LagRun
     from loopwire.sim.lockstep import Run
 
@@ -23,8 +24,8 @@ def _summary(run: "Run | LagRun", details: str = "", judge: str = "the interpret
     return f"{ending} after {steps} ({passes}{details}{cycles}){verdict}."
 
 
-def _conclude(
-    run: "Run | LagRun",
+def conclude(
+    run: "Run | LagRun | TextRun",
     own: Mapping[str, object],
     lines: Sequence[str],
     remark: str | None,
@@ -65,7 +66,7 @@ def report_subleq(model: "Model", run: "Run", *, as_json: bool) -> None:
             f"{run.saturated:,} of the steps saturated, first step {run.first_saturated:,}. "
             "Most other SUBLEQ machines wrap around instead."
         )
-    _conclude(run, fields, lines, remark, as_json=as_json)
+    conclude(run, fields, lines, remark, as_json=as_json)
 
 
 def report_turing(model: "Model", run: "LagRun", *, as_json: bool) -> None:
@@ -74,4 +75,4 @@ def report_turing(model: "Model", run: "LagRun", *, as_json: bool) -> None:
     details = f", {run.evaluated:,} evaluated" if run.cycles is None else ""
     lines = [_summary(run, details, judge), f"state {run.state}", f"tape  {run.tape}"]
     remark = f"the queue is full at {len(run.queue):,} tokens, so the tape cannot grow."
-    _conclude(run, fields, lines, remark if run.full else None, as_json=as_json)
+    conclude(run, fields, lines, remark if run.full else None, as_json=as_json)

@@ -9,19 +9,26 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from loopwire.cli import options
 from loopwire.cli.console import Display, show_progress
 from loopwire.cli.results import report_subleq, report_turing
+from loopwire.cli.text import Prompt, Request, Seed, Stop, Temperature, Words, continue_text
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress
 
 if TYPE_CHECKING:
+    from loopwire.cli.text import Opener
     from loopwire.model.model import Model
     from loopwire.sim.run import AnyBackend
 
-    Opener = Callable[[Model, Progress], AbstractContextManager[AnyBackend]]
+Program = Annotated[
+    str | None,
+    Argument(
+        metavar="[PROGRAM]", help="A program file, or a bundled program's name. Not for text."
+    ),
+]
 
 
 class On(StrEnum):
@@ -48,7 +55,8 @@ def _echo(display: Display, data: bytes) -> None:
 
 def _execute(
     source: str,
-    program: str,
+    program: str | None,
+    request: Request,
     opener: "Opener",
     *,
     pc: int,
@@ -61,6 +69,22 @@ def _execute(
     from loopwire.sim.run import run_program, run_turing
 
     model = load_model(source)
+    if model.decoding:
+        if program is not None or pc or text is not None:
+            raise LoopwireError(
+                f"{source} is a text model: it takes --prompt or --text, "
+                "and no program, --pc or --input"
+            )
+        continue_text(model, request, opener, max_steps=max_steps, as_json=as_json)
+        return
+    if model.machine.name == "custom":
+        raise LoopwireError(f"{source} is of a custom machine, which runs from Python: run_custom")
+    if request != Request():
+        raise LoopwireError(
+            f"--prompt, --text, --stop, --temperature and --seed are for text, and {source} is not"
+        )
+    if program is None:
+        raise LoopwireError(f"give a PROGRAM for {source} to run; `loopwire list` shows some")
     if isinstance(model.machine, LagMachine):
         if pc:
             raise LoopwireError(f"--pc is for SUBLEQ, and {source} is a Turing machine")
@@ -85,7 +109,7 @@ def _execute(
 
 def run(
     model: options.Model,
-    program: options.Program,
+    program: Program = None,
     on: Annotated[On, Option(help="What computes the steps.")] = On.INT,
     port: Annotated[
         str | None, Option(metavar="DEVICE", help="The board's serial port, or `virtual`.")
@@ -93,12 +117,17 @@ def run(
     max_steps: options.MaxSteps = None,
     pc: options.Pc = 0,
     text: options.Input = None,
+    prompt: Prompt = None,
+    words: Words = None,
+    stop: Stop = None,
+    temperature: Temperature = 0.0,
+    seed: Seed = 0,
     board: options.Board = options.DEFAULT_BOARD,
     multipliers: options.Multipliers = None,
     engine: options.Engine = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Run a program, and check it against the interpreter."""
+    """Run a program or continue a text, and check each step."""
     from loopwire.sim.run import on_floats, on_integers, on_rtl
 
     if (on is On.BOARD) != (port is not None):
@@ -116,12 +145,15 @@ def run(
 
         return on_board(model, design, board, port=port, progress=progress)
 
-    _execute(model, program, opener, pc=pc, max_steps=max_steps, text=text, as_json=as_json)
+    request = Request(prompt, words, stop, temperature, seed)
+    _execute(
+        model, program, request, opener, pc=pc, max_steps=max_steps, text=text, as_json=as_json
+    )
 
 
 def sim(
     model: options.Model,
-    program: options.Program,
+    program: Program = None,
     simulator: Annotated[
         str | None, Option(metavar="verilator|icarus", help="[default: the first one installed]")
     ] = None,
@@ -129,6 +161,11 @@ def sim(
     max_steps: options.MaxSteps = None,
     pc: options.Pc = 0,
     text: options.Input = None,
+    prompt: Prompt = None,
+    words: Words = None,
+    stop: Stop = None,
+    temperature: Temperature = 0.0,
+    seed: Seed = 0,
     board: options.Board = options.DEFAULT_BOARD,
     multipliers: options.Multipliers = None,
     engine: options.Engine = "auto",
@@ -142,4 +179,7 @@ def sim(
         design = design_for(model, board, multipliers=multipliers, engine=engine)
         return on_bench(design, simulator=simulator, waves=waves, progress=progress)
 
-    _execute(model, program, opener, pc=pc, max_steps=max_steps, text=text, as_json=as_json)
+    request = Request(prompt, words, stop, temperature, seed)
+    _execute(
+        model, program, request, opener, pc=pc, max_steps=max_steps, text=text, as_json=as_json
+    )

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
 from loopwire.machines.named_lag import NamedLag
@@ -33,6 +34,9 @@ _FAMILIES = {
     "turing": _Family(create=Turing, with_positions=lambda positions: Turing()),
     "named-lag": _Family(
         create=NamedLag, with_positions=_not_by_size("only a JSON checkpoint names its tokens")
+    ),
+    "custom": _Family(
+        create=Custom, with_positions=_not_by_size("from Python, give the machine itself")
     ),
     "text": _Family(create=Text, with_positions=_not_by_size("a text model needs --module")),
 }

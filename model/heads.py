@@ -42,7 +42,7 @@ class Heads(Op):
     def mask(self, scores: Array) -> Array | None:
         """Which keys each query row must not see, if any."""
         rows, keys = scores.shape[-2:]
-        return ~np.tri(keys, dtype=bool)[-rows:] if self.causal else None
+        return ~np.tri(rows, keys, keys - rows, dtype=bool) if self.causal else None
 
 
 def head_matmul(left: Array, right: Array) -> Array:

@@ -12,6 +12,7 @@ from typing import Any
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
 from loopwire.machines.registry import create_machine
@@ -75,6 +76,8 @@ def _pack(arrays: dict[str, Array], metadata: dict[str, str] | None) -> bytes:
 
 
 def _encode_machine(machine: Any) -> dict[str, Any]:
+    if isinstance(machine, Custom):
+        machine = machine.outline
     return {"name": machine.name, "options": dataclasses.asdict(machine)}
 
 
@@ -126,8 +129,18 @@ def _find(source: str | Path) -> Path:
     )
 
 
-def load_model(source: str | Path) -> Model:
-    """Read a model file, or a bundled model by name. A file of that name comes first."""
+def load_model(source: str | Path, machine: Custom | None = None) -> Model:
+    """Read a model file, or a bundled model by name. A file of that name comes first.
+
+    A file holds no code, so a machine of your own is given again.
+    """
+    model = _read_model(source)
+    if machine is not None and machine.outline != model.machine:
+        raise LoopwireError(f"{source}: it is a model of {model.machine}, not of {machine}")
+    return model if machine is None else dataclasses.replace(model, machine=machine)
+
+
+def _read_model(source: str | Path) -> Model:
     advice = "`loopwire quantize` makes one from a checkpoint"
     try:
         with safe_open(_find(source), "numpy") as file:

@@ -1,9 +1,12 @@
 """From a checkpoint or a float graph to a checked model."""
 
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine, Tokens
 from loopwire.model.files import atomic_file
@@ -12,18 +15,68 @@ from loopwire.model.importers import import_with_machine
 from loopwire.model.model import Model, require_fit, save_model
 from loopwire.model.progress import Progress, silent
 from loopwire.quantize.job import Job, affordable_states
-from loopwire.quantize.report import NoWidthsSuffice, Report
-from loopwire.quantize.state_file import read_states
-from loopwire.quantize.widths import ACTIVATION_BITS, WEIGHT_BITS, Widths
+from loopwire.quantize.report import NoWidthsSuffice, Report, TextReport
+from loopwire.quantize.state_file import read_sequences, read_states
+from loopwire.quantize.text import quantize_text
+from loopwire.quantize.widths import Widths, choices_of
 
-__all__ = ["NoWidthsSuffice", "Report", "quantize_checkpoint", "quantize_graph"]
+__all__ = [
+    "NoWidthsSuffice",
+    "Report",
+    "TextReport",
+    "quantize_checkpoint",
+    "quantize_decoder",
+    "quantize_graph",
+    "quantize_text",
+]
+
+
+def _new_model(output: Path, *inputs: str | Path | None) -> AbstractContextManager[Path]:
+    for source in filter(None, inputs):
+        if output.exists() and Path(source).exists() and output.samefile(source):
+            raise LoopwireError(f"{output} is an input; name another file for the model")
+    return atomic_file(output)
+
+
+def quantize_decoder(
+    weights: str | Path,
+    output: str | Path,
+    *,
+    module: str | None = None,
+    context: int | None = None,
+    weight_bits: int | None = None,
+    activation_bits: int | None = None,
+    calibration: Path | None = None,
+    choices: int | None = None,
+    progress: Progress = silent,
+) -> TextReport:
+    """Write the model file for a text model: `weights` for `module`, which is `FILE.py:FACTORY`,
+    or a Hugging Face folder. On any error, `output` stays as it was."""
+    from loopwire.model.importers.text import import_text
+
+    choices_of(weight_bits, activation_bits)
+    source, in_folder = module and module.rpartition(":")[0], Path(weights, "model.safetensors")
+    with _new_model(Path(output), weights, in_folder, source, calibration) as scratch:
+        progress("Importing", 0, None)
+        graph, _, tokenizer, notes = import_text(weights, module=module, context=context)
+        model, report = quantize_text(
+            graph,
+            weight_bits=weight_bits,
+            activation_bits=activation_bits,
+            calibration=read_sequences(Path(calibration), graph.vocabulary) if calibration else (),
+            choices=choices,
+            tokenizer=tokenizer,
+            progress=progress,
+        )
+        save_model(model, scratch)
+    return replace(report, notes=(*notes, *report.notes))
 
 
 def quantize_checkpoint(
     checkpoint: str | Path,
     output: str | Path,
     *,
-    machine: str | None = None,
+    machine: str | Custom | None = None,
     heads: int | None = None,
     weight_bits: int | None = None,
     activation_bits: int | None = None,
@@ -33,13 +86,10 @@ def quantize_checkpoint(
 ) -> Report:
     """Write the model file for a checkpoint. On any error, `output` stays as it was.
 
-    `machine` is needed only where the checkpoint records none and is not for SUBLEQ.
+    `machine` is needed only where the checkpoint records none and is not for SUBLEQ, and for
+    a machine of your own.
     """
-    output = Path(output)
-    for source in filter(None, (checkpoint, calibration)):
-        if output.exists() and Path(source).exists() and output.samefile(source):
-            raise LoopwireError(f"{output} is an input; name another file for the model")
-    with atomic_file(output) as scratch:
+    with _new_model(Path(output), checkpoint, calibration) as scratch:
         graph, interpreter = import_with_machine(checkpoint, heads=heads, machine=machine)
         model, report = quantize_graph(
             graph,
@@ -71,8 +121,7 @@ def quantize_graph(
     neither width is given.
     """
     require_fit(graph, machine)
-    weights = WEIGHT_BITS if weight_bits is None else [weight_bits]
-    activations = ACTIVATION_BITS if activation_bits is None else [activation_bits]
+    weights, activations = choices_of(weight_bits, activation_bits)
     widest = Widths.of(weights[-1], activations[-1])
     if states is not None and states < 1:
         raise LoopwireError(f"at least one state must be checked, not {states}")

@@ -43,7 +43,7 @@ class Moments:
         self._sum: Array = np.zeros(())
         self._products: Array = np.zeros(())
 
-    def add(self, values: Array, weights: Array) -> None:
+    def add(self, values: Array, weights: Array, correlated: bool = True) -> None:
         """`weights` has an entry per state and position."""
         rows = values.reshape(-1, values.shape[-1])
         weights = weights[:, -values.shape[1] :].ravel()
@@ -53,7 +53,7 @@ class Moments:
         rows = rows - self._origin
         self._count += float(weights.sum())
         self._sum = self._sum + (weights @ rows).astype(np.float64)
-        if rows.shape[1] <= _MAX_COVARIANCE_WIDTH:
+        if correlated and rows.shape[1] <= _MAX_COVARIANCE_WIDTH:
             rows *= np.sqrt(weights)[:, None]
             self._products = self._products + (rows.T @ rows).astype(np.float64)
 
@@ -93,7 +93,10 @@ def _row_weights(tokens: Tokens, decided: Tokens) -> Array:
     return weights
 
 
-def calibrate(graph: Graph, tokens: Tokens, progress: Progress = silent) -> Calibration:
+def calibrate(
+    graph: Graph, tokens: Tokens, progress: Progress = silent, *, text: bool = False
+) -> Calibration:
+    """In `text` all positions weigh alike, and a rare token's embedding matters as any other's."""
     ranges: dict[str, Range] = defaultdict(Range)
     top_scores: dict[str, Range] = defaultdict(Range)
     moments: dict[str, Moments] = defaultdict(Moments)
@@ -118,7 +121,8 @@ def calibrate(graph: Graph, tokens: Tokens, progress: Progress = silent) -> Cali
                 top_scores[op.name].add(op.scores(query, key).max(-1).swapaxes(1, 2))
         weights = _row_weights(values[TOKENS], values[graph.head.name])
         for name, operand in operands.items():
-            moments[name].add(operand, weights)
+            correlated = name in values or not text
+            moments[name].add(operand, np.ones_like(weights) if text else weights, correlated)
     return Calibration(
         graph=graph, ranges=dict(ranges), top_scores=dict(top_scores), moments=dict(moments)
     )

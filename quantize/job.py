@@ -39,13 +39,17 @@ _UNSEARCHED_SHARE = 4
 """Without a search, the check only informs, so it takes this many times fewer states."""
 
 
-def affordable_states(graph: Graph) -> int:
-    per_position = sum(op.weight.size for op in graph.ops if isinstance(op, Linear)) + sum(
+def multiply_adds(graph: Graph) -> int:
+    """For one position."""
+    return sum(op.weight.size for op in graph.ops if isinstance(op, Linear)) + sum(
         2 * graph.positions * graph.shapes[op.name].width
         for op in graph.ops
         if isinstance(op, Heads)
     )
-    return int(np.clip(_MULTIPLY_ADDS / (graph.positions * per_position), *_STATE_COUNTS))
+
+
+def affordable_states(graph: Graph) -> int:
+    return int(np.clip(_MULTIPLY_ADDS / (graph.positions * multiply_adds(graph)), *_STATE_COUNTS))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,23 @@ class Report:
     notes: tuple[str, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class TextReport:
+    """Counts are of held-out next-token choices. The float model is the only judge of text, so
+    `wrong` and `changed` are the same."""
+
+    parameters: int
+    checked: int
+    wrong: int
+    changed: int
+    agreement: float
+    logit_error: float
+    weight_bits: int
+    activation_bits: int
+    residual_bits: int
+    notes: tuple[str, ...]
+
+
 class NoWidthsSuffice(CheckFailed):
     """Even the widest integers change decisions that the float model clearly gets right."""
 

@@ -1,7 +1,7 @@
 """The narrowest widths at which the integer graph keeps the float graph's decisions."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -24,6 +24,17 @@ def _cost(pair: tuple[int, int]) -> int:
     """An activation bit widens the multipliers as a weight bit does, and doubles the tables."""
     weight, activation = pair
     return weight * activation**2
+
+
+def cheapest_first(
+    weights: Sequence[int], activations: Sequence[int], promising: Callable[[Widths], bool]
+) -> list[Widths]:
+    """The pairs to try. A width that fails beside the widest of the other kind fails beside all."""
+    first = bisect_left(weights, True, key=lambda w: promising(Widths.of(w, activations[-1])))
+    if not (weights := weights[first:]):
+        return []
+    first = bisect_left(activations, True, key=lambda a: promising(Widths.of(weights[-1], a)))
+    return [Widths.of(*pair) for pair in sorted(product(weights, activations[first:]), key=_cost)]
 
 
 class Search:
@@ -57,24 +68,14 @@ class Search:
             done = end
         return True
 
-    def _promising(self, weight: int, activation: int) -> bool:
-        conversion = convert(self._calibration, Widths.of(weight, activation))
-        return self.keeps_margins(conversion, _SCREENED_SHARE)
+    def _promising(self, widths: Widths) -> bool:
+        return self.keeps_margins(convert(self._calibration, widths), _SCREENED_SHARE)
 
     def sufficient(
         self, weights: Sequence[int], activations: Sequence[int]
     ) -> Iterator[Conversion]:
         """The conversions that pass, cheapest first."""
-        # A width that fails beside the widest of the other kind fails beside them all.
-        weights = weights[
-            bisect_left(weights, True, key=lambda bits: self._promising(bits, activations[-1])) :
-        ]
-        if not weights:
-            return
-        activations = activations[
-            bisect_left(activations, True, key=lambda bits: self._promising(weights[-1], bits)) :
-        ]
-        for pair in sorted(product(weights, activations), key=_cost):
-            conversion = convert(self._calibration, Widths.of(*pair))
+        for widths in cheapest_first(weights, activations, self._promising):
+            conversion = convert(self._calibration, widths)
             if self.keeps_margins(conversion):
                 yield conversion

@@ -1,5 +1,6 @@
 """The number widths of an integer graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loopwire.machines.errors import LoopwireError
@@ -39,3 +40,11 @@ class Widths:
             f"{self.weight}-bit weights, {self.activation}-bit activations "
             f"and a {self.residual}-bit residual"
         )
+
+
+def choices_of(weight: int | None, activation: int | None) -> tuple[Sequence[int], Sequence[int]]:
+    """The widths of weights and of activations to search among: all, or the one given."""
+    weights = WEIGHT_BITS if weight is None else [weight]
+    activations = ACTIVATION_BITS if activation is None else [activation]
+    Widths.of(weights[-1], activations[-1])
+    return weights, activations

@@ -1,21 +1,28 @@
 """Running a program on a model. Each back end is a context manager, entered only when needed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag import LagMachine
 from loopwire.machines.machine import Tokens
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.machines.subleq.program import load_program
+from loopwire.machines.text import Text
 from loopwire.machines.turing.machine import Turing
 from loopwire.machines.turing.program import Program
 from loopwire.model.graph import Graph
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
+from loopwire.model.sampling import Sampling
+from loopwire.sim.append_backend import AppendBackend, passes_needed
+from loopwire.sim.append_lockstep import TextLockstep, TextRun
+from loopwire.sim.append_network import AppendNetwork
 from loopwire.sim.backend import Backend, Network
+from loopwire.sim.custom_lockstep import follow
 from loopwire.sim.lag_backend import LagBackend
 from loopwire.sim.lockstep import Lockstep, Run
 
@@ -23,13 +30,16 @@ if TYPE_CHECKING:
     from loopwire.hdl.core import Core
     from loopwire.sim.lag_lockstep import LagRun
 
-AnyBackend = Backend | LagBackend
+AnyBackend = Backend | LagBackend | AppendBackend
 
 # Amaranth, cocotb and Numba each take half a second to import, so only a run that needs one does.
 
 
 def _on_cpu(model: Model, graph: Graph) -> AbstractContextManager[AnyBackend]:
     machine = model.machine
+    if model.decoding:
+        logit_step = model.decoding.logit_step if graph is model.float_graph else None
+        return nullcontext(AppendNetwork(graph, logit_step))
     if not isinstance(machine, LagMachine):
         return nullcontext(Network(graph))
     from loopwire.sim.lag_network import LagNetwork
@@ -105,7 +115,9 @@ def run_program(
     state = machine.encode(load_program(program, machine), pc)
     with on or on_integers(model) as backend:
         if not isinstance(backend, Backend):
-            raise LoopwireError("the back end is for a lag machine, and the model is not")
+            raise LoopwireError(
+                "the back end is for a lag machine or for text, and the model is not"
+            )
         lockstep = Lockstep(machine, backend, on_output=on_output, progress=progress)
         return lockstep.run(state, max_steps=max_steps, read_byte=read_byte)
 
@@ -139,3 +151,46 @@ def run_turing(
         if not isinstance(backend, LagBackend):
             raise LoopwireError("the model is a lag machine, and the back end is not for one")
         return LagLockstep(referee, backend, progress).run(max_steps)
+
+
+def run_text(
+    model: Model,
+    prompt: Sequence[int],
+    on: AbstractContextManager[AnyBackend] | None = None,
+    *,
+    max_steps: int | None = None,
+    stop: int | None = None,
+    temperature: float = 0.0,
+    seed: int = 0,
+) -> TextRun:
+    """Append tokens to `prompt` until `stop` is one, or `max_steps` are, or the context is full."""
+    machine = model.machine
+    if not isinstance(machine, Text) or not model.decoding:
+        raise LoopwireError(f"the machine {machine.name} does not continue text")
+    tokens, count = machine.prompt(prompt), machine.positions if max_steps is None else max_steps
+    sampling = Sampling.at(temperature, seed, model.decoding.logit_step)
+    # A bad request is refused before a simulator is built.
+    passes_needed(model.integer_graph, tokens, count, stop)
+    lockstep = TextLockstep(model=model, prompt=tokens, count=count, stop=stop, sampling=sampling)
+    with on or on_integers(model) as backend:
+        if not isinstance(backend, AppendBackend):
+            raise LoopwireError("the model is for text, and the back end is not")
+        return lockstep.run(backend)
+
+
+def run_custom(
+    model: Model,
+    state: Any,
+    on: AbstractContextManager[AnyBackend] | None = None,
+    *,
+    max_steps: int | None = None,
+) -> Run:
+    """Like `run_program`, for a machine of your own, from a state that its `encode` takes."""
+    _require_steps(max_steps)
+    if not isinstance(model.machine, Custom):
+        raise LoopwireError(f"the machine {model.machine.name} is not a custom one")
+    tokens = model.machine.tokens_of(state)
+    with on or on_integers(model) as backend:
+        if not isinstance(backend, Backend):
+            raise LoopwireError("the back end is for another kind of machine")
+        return follow(model, backend, tokens, max_steps)

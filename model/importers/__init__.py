@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
 from loopwire.machines.registry import machine_for
@@ -34,10 +35,14 @@ def import_checkpoint(path: str | Path, *, heads: int | None = None) -> Graph:
 
 
 def import_with_machine(
-    path: str | Path, *, heads: int | None = None, machine: str | None = None
+    path: str | Path, *, heads: int | None = None, machine: str | Custom | None = None
 ) -> tuple[Graph, Machine]:
     """The network, and what it computes: as the file records it, else `machine`, else SUBLEQ."""
     graph, recorded = _import(Path(path), heads)
+    if isinstance(machine, Custom):
+        if recorded not in (None, machine.name):
+            raise LoopwireError(f"{path}: it was not trained for a custom machine")
+        return graph, machine
     if recorded is None or isinstance(recorded, str):
         found = machine_for(recorded or machine or "subleq", graph.positions, graph.vocabulary)
         names = {found.name}

@@ -1,8 +1,10 @@
-"""A `torch.save` file as NumPy arrays, read without running any of it."""
+"""A file of weights as NumPy arrays, read without running any of it."""
 
 import pickle
 import re
 import warnings
+import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,26 +18,64 @@ MAX_PARAMETERS = 1 << 28
 
 _WRAPPERS = re.compile(r"(?:^|(?<=\.))(?:module\.|_orig_mod\.)+")
 """What `DataParallel` and `torch.compile` put into tensor names."""
+_STATE_KEYS = ("model_state", "model_state_dict", "state_dict", "model")
+_WIDEST_NUMBER_BYTES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """Floats are float32 and finite. `config` is empty for a bare state dict."""
+    """Floats are float32. `config` is empty for a bare state dict."""
 
     tensors: dict[str, Array]
     config: dict[str, Any]
 
 
+def require_size(parameters: int) -> None:
+    if parameters > MAX_PARAMETERS:
+        raise LoopwireError(f"it has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
+
+
+def plain_name(name: str) -> str:
+    return _WRAPPERS.sub("", name)
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
+    """A checkpoint whose numbers are all finite."""
+    saved = _load(path)
+    tensors, config = _arrays(saved), saved.get("config", {}) if "model_state" in saved else {}
+    if not isinstance(config, dict):
+        raise LoopwireError("its model_state and config must be dicts")
+    for name, array in tensors.items():
+        if not np.isfinite(array).all():
+            raise LoopwireError(f"tensor {name} holds NaN or infinity")
+    return Checkpoint(tensors=tensors, config=config)
+
+
+def read_weights(path: Path) -> dict[str, Array]:
+    """The tensors of a `torch.save`, safetensors or `.npz` file. A mask may hold infinities."""
+    return _arrays(_load(path))
+
+
+def _state_of(saved: dict[Any, Any]) -> dict[Any, Any]:
+    """The entry with a usual name, else the only dict of tensors, else the whole."""
     import torch
 
-    saved = _unpickle(path)
-    if not isinstance(saved, dict):
-        raise LoopwireError(f"it holds a {type(saved).__name__}, not a dict of weights")
-    wrapped = "model_state" in saved
-    state, config = (saved["model_state"], saved.get("config", {})) if wrapped else (saved, {})
-    if not isinstance(state, dict) or not isinstance(config, dict):
+    if not isinstance(saved.get("model_state", {}), dict):
         raise LoopwireError("its model_state and config must be dicts")
+    named = [saved[key] for key in _STATE_KEYS if isinstance(saved.get(key), dict)]
+    inner = [
+        entry
+        for entry in saved.values()
+        if isinstance(entry, dict) and entry and all(map(torch.is_tensor, entry.values()))
+    ]
+    state: dict[Any, Any] = named[0] if named else inner[0] if len(inner) == 1 else saved
+    return state
+
+
+def _arrays(saved: dict[Any, Any]) -> dict[str, Array]:
+    import torch
+
+    state = _state_of(saved)
     for name, tensor in state.items():
         if not isinstance(name, str) or not isinstance(tensor, torch.Tensor):
             raise LoopwireError(
@@ -43,27 +83,81 @@ def read_checkpoint(path: Path) -> Checkpoint:
                 "expected a state dict, bare or under 'model_state'"
             )
     # A view can claim far more elements than the file holds.
-    if (size := sum(tensor.numel() for tensor in state.values())) > MAX_PARAMETERS:
-        raise LoopwireError(f"it has {size:,} parameters; the limit is {MAX_PARAMETERS:,}")
-    tensors = {_WRAPPERS.sub("", name): _array(name, tensor) for name, tensor in state.items()}
+    require_size(sum(tensor.numel() for tensor in state.values()))
+    tensors = {plain_name(name): _array(name, tensor) for name, tensor in state.items()}
     if len(tensors) < len(state):
         raise LoopwireError("it holds a tensor twice, with and without a wrapper's prefix")
-    return Checkpoint(tensors=tensors, config=config)
+    return tensors
+
+
+def _load(path: Path) -> dict[Any, Any]:
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise LoopwireError(f"cannot read it: {error.strerror}") from error
+    if not start:
+        raise LoopwireError("the file is empty")
+    saved: object
+    if start[8:9] == b"{":
+        saved = _read_safetensors(path)
+    elif start.startswith(b"PK") and _first_member(path).endswith(".npy"):
+        saved = _read_npz(path)
+    else:
+        saved = _unpickle(path)
+    if not isinstance(saved, dict):
+        raise LoopwireError(f"it holds a {type(saved).__name__}, not a dict of weights")
+    return saved
+
+
+def _first_member(path: Path) -> str:
+    """From its own header, which a truncated archive still has."""
+    with path.open("rb") as file:
+        header = file.read(30)
+        return file.read(int.from_bytes(header[26:28], "little")).decode(errors="replace")
+
+
+def _read_safetensors(path: Path) -> Mapping[str, Any]:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "torch") as file:
+            if "loopwire" in (file.metadata() or {}):
+                raise LoopwireError("it is a model file, which is quantized already")
+            names = file.keys()
+            require_size(sum(int(np.prod(file.get_slice(name).get_shape())) for name in names))
+            return {name: file.get_tensor(name) for name in names}
+    except SafetensorError as error:
+        raise LoopwireError(f"not a whole safetensors file: {error}") from error
+
+
+def _read_npz(path: Path) -> Mapping[str, Any]:
+    import torch
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            require_size(sum(each.file_size for each in archive.filelist) // _WIDEST_NUMBER_BYTES)
+        with np.load(path, allow_pickle=False) as arrays:
+            return {
+                name: torch.from_numpy(x.astype(np.float32) if x.dtype.kind == "f" else x)
+                for name, x in arrays.items()
+            }
+    except LoopwireError:
+        raise
+    except Exception as error:  # Damaged bytes surface as almost any exception.
+        raise LoopwireError(f"not a whole .npz file of plain numbers: {error}") from error
 
 
 def _unpickle(path: Path) -> object:
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise LoopwireError(f"cannot read it: {error.strerror}") from error
+    from argparse import Namespace
+
     import torch
 
-    # Training scripts often save a NumPy scalar, such as an accuracy, beside the weights.
+    # Training scripts often save their arguments, or a NumPy scalar, beside the weights.
     numbers = np.float32(), np.float64(), np.int64()
-    scalars: list[Any] = [numbers[0].__reduce__()[0], np.dtype, *(type(n.dtype) for n in numbers)]
-    with file, warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(scalars):
-        if not file.peek(1):
-            raise LoopwireError("the file is empty")
+    plain: list[Any] = [numbers[0].__reduce__()[0], np.dtype, *(type(n.dtype) for n in numbers)]
+    allowed = torch.serialization.safe_globals([*plain, Namespace])
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"), allowed:
         try:
             return torch.load(file, map_location="cpu", weights_only=True)
         except Exception as error:  # Damaged bytes surface as almost any exception.
@@ -83,6 +177,4 @@ def _array(name: str, tensor: Any) -> Array:
         array: Array = (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)
     except (TypeError, RuntimeError) as error:
         raise LoopwireError(f"tensor {name} is not a dense array of numbers") from error
-    if not np.isfinite(array).all():
-        raise LoopwireError(f"tensor {name} holds NaN or infinity")
     return array

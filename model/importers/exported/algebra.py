@@ -1,0 +1,100 @@
+"""Sums, products and look-ups of tensors, of which some depend on the tokens."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from loopwire.model.fields import Field
+from loopwire.model.float_ops import Add, Embed, Linear, Multiply, Norm, Table
+from loopwire.model.importers.exported.affine import Affine, Unsupported
+from loopwire.model.importers.exported.builder import Builder
+from loopwire.model.importers.exported.rows import Layout
+from loopwire.model.op import TOKENS, Op
+
+Operand = Affine | Tensor | float
+
+
+def _whole_rows(tensor: Affine) -> bool:
+    return bool((tensor.position == tensor.position[..., :1]).all())
+
+
+class Algebra:
+    def __init__(self, builder: Builder, positions: int) -> None:
+        self.builder, self.positions = builder, positions
+
+    def layout(self, tensor: Affine) -> Layout:
+        return Layout(tensor.position, self.positions)
+
+    def value(self, tensor: Affine) -> str:
+        return self.builder.value(self.layout(tensor).rows(tensor))
+
+    def _elementwise(self, kind: type[Op], *operands: Affine, **fields: Any) -> Affine:
+        shape = torch.broadcast_shapes(*(operand.shape for operand in operands))
+        first, *others = (operand.expand(shape) for operand in operands)
+        if any((other.position != first.position).any() for other in others):
+            raise Unsupported("mixes positions outside attention")
+        layout = self.layout(first)
+        inputs = (self.builder.value(layout.rows(operand)) for operand in (first, *others))
+        return layout.view(self.builder.emit(kind, layout.width, *inputs, **fields))
+
+    def add(self, left: Operand, right: Operand) -> Operand:
+        if not isinstance(left, Affine):
+            return self.add(right, left) if isinstance(right, Affine) else left + right
+        if isinstance(right, Affine):
+            # Two parts of one value may be the terms of a rotation.
+            same = left.values == right.values
+            return left.plus(right) if same else self._elementwise(Add, left, right)
+        total = left.shifted(right)
+        if len(left.terms) > 1 or not isinstance(self.builder.ops.get(left.values[0]), Linear):
+            return total
+        # A bias joins its matrix at once, so that all who read the sum share one op.
+        return self.layout(total).view(self.value(total))
+
+    def multiply(self, left: Operand, right: Operand) -> Operand:
+        if not isinstance(left, Affine):
+            return self.multiply(right, left) if isinstance(right, Affine) else left * right
+        if isinstance(right, Affine):
+            return self._elementwise(Multiply, left, right)
+        return left.scaled(right)
+
+    def where(self, condition: Tensor, chosen: Affine | Tensor, other: Affine | Tensor) -> Operand:
+        def only(operand: Affine | Tensor, kept: Tensor) -> Operand:
+            if isinstance(operand, Affine):
+                return operand.map_numbers(lambda plane: plane.where(kept, 0))
+            return operand.where(kept, 0)
+
+        return self.add(only(chosen, condition), only(other, ~condition))
+
+    def activation(self, tensor: Affine, function: str) -> Affine:
+        return self._elementwise(Table, tensor, function=function)
+
+    def norm(self, tensor: Affine, *, center: bool, epsilon: float) -> Affine:
+        if not _whole_rows(tensor) or self.layout(tensor).width != tensor.shape[-1]:
+            raise Unsupported("normalizes something other than one position's whole row")
+        return self._elementwise(Norm, tensor, center=center, epsilon=epsilon)
+
+    def embed(self, table: Tensor, ids: Affine) -> Affine:
+        layout = self.layout(ids)
+        rows = layout.rows(ids)
+        if rows.values != [TOKENS] or not rows.copies(1) or rows.constant.any() or table.ndim != 2:
+            raise Unsupported("looks up something other than one row for each token id")
+        vocabulary, width = table.shape
+        fields, weight = (Field(size=vocabulary),), table.float().T.numpy()
+        name = self.builder.emit(Embed, width, TOKENS, fields=fields, weight=weight)
+        return Affine.of(name, ids.position[..., None], torch.arange(width))
+
+    def project(self, vectors: Affine, weights: Tensor) -> Affine:
+        """`[batch, rows, inputs] @ [batch, inputs, outputs]`. A position may have several rows."""
+        if not _whole_rows(vectors):
+            raise Unsupported("mixes positions with fixed weights, which only attention may do")
+        position = vectors.position[..., 0]
+        each = Layout(position, self.positions)
+        batches = each.sort(torch.arange(len(weights))[:, None].expand(position.shape))
+        if (batches != batches[0]).any() and (weights != weights[0]).any():
+            raise Unsupported("has other weights at each position")
+        matrix = torch.block_diag(*weights[batches[0]].float().mT)  # type: ignore[no-untyped-call]
+        name = self.builder.product(self.layout(vectors).rows(vectors), matrix)
+        outputs = weights.shape[-1]
+        column = each.columns()[..., None] * outputs + torch.arange(outputs, dtype=torch.int32)
+        return Affine.of(name, position[..., None], column)

@@ -1,0 +1,191 @@
+"""Walks an exported program. What does not depend on the tokens is computed on the spot."""
+
+import operator
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.model.fields import Argmax, Field
+from loopwire.model.float_ops import Embed
+from loopwire.model.graph import Graph
+from loopwire.model.importers.exported import probing
+from loopwire.model.importers.exported.affine import Affine, Unsupported
+from loopwire.model.importers.exported.algebra import Algebra
+from loopwire.model.importers.exported.builder import Builder
+from loopwire.model.importers.exported.program import Program, describe, op_name, scope_of
+from loopwire.model.importers.exported.rules import MATRIX_OPS, SHAPE_ONLY_OPS, NotAlone, Rules
+from loopwire.model.op import TOKENS
+
+_UNKNOWN = "is no part of a norm, an activation or attention that Loopwire supports"
+
+
+class _Unknown(NamedTuple):
+    """A tensor that may be on the way to a norm or an activation. `origin` began that."""
+
+    origin: Node
+
+
+@dataclass(frozen=True)
+class _Live:
+    """What depends on the tokens. It is a function of each of its `sources` alone."""
+
+    value: Any
+    sources: dict[Node, Affine]
+
+
+class Translation(NamedTuple):
+    graph: Graph
+    last_only: bool
+    """The module gives the logits of its last position only."""
+    normalized: bool
+    """The module ends in a log-softmax, which changes no choice and is not in the graph."""
+
+
+def translate(program: Program, positions: int) -> Translation:
+    result, normalized = program.result, op_name(program.result) == "_log_softmax"
+    if normalized:
+        (result,) = result.all_input_nodes
+    translator = _Translator(program, positions)
+    logits = translator.run(result)
+    algebra, vocabulary = translator.algebra, logits.shape[-1]
+    try:
+        layout, name = algebra.layout(logits), algebra.value(logits)
+    except Unsupported as problem:
+        raise _refusal(result, str(problem)) from problem
+    algebra.builder.scope = ""
+    fields = (Field(size=vocabulary),)
+    ops = algebra.builder.finish(algebra.builder.emit(Argmax, 1, name, fields=fields))
+    for op in ops:
+        if isinstance(op, Embed) and op.fields != fields:
+            raise LoopwireError(
+                f"the module gives {vocabulary:,} logits for a position, but {op.name} has "
+                f"{op.fields[0].size:,} tokens; it must map token ids to their logits"
+            )
+    graph = Graph(positions=positions, vocabulary=vocabulary, ops=ops)
+    return Translation(graph, last_only=layout.count == 1, normalized=normalized)
+
+
+def _refusal(node: Node, problem: str) -> LoopwireError:
+    return LoopwireError(f"{describe(node)} {problem}")
+
+
+def _needed(result: Node) -> list[Node]:
+    needed = {result}
+    for node in reversed(result.graph.nodes):
+        if node in needed:
+            needed.update(node.all_input_nodes)
+    return [node for node in result.graph.nodes if node in needed]
+
+
+def _call(node: Node, argument: Any) -> Any:
+    assert callable(node.target)
+    return node.target(*map_arg(node.args, argument), **map_arg(node.kwargs, argument))
+
+
+class _Translator:
+    def __init__(self, program: Program, positions: int) -> None:
+        self.algebra = Algebra(Builder(), positions)
+        self._rules = Rules(self.algebra)
+        self._constants: dict[Node, Any] = dict(program.constants)
+        ids = Affine.of(TOKENS, torch.arange(positions)[None], torch.tensor(0))
+        self._live = {program.tokens: _Live(ids, {})}
+
+    def run(self, result: Node) -> Affine:
+        nodes = _needed(result)
+        unread = Counter(source for node in nodes for source in node.all_input_nodes)
+        for node in (node for node in nodes if node.op == "call_function"):
+            self.algebra.builder.scope = scope_of(node)
+            try:
+                self._visit(node)
+            except Unsupported as problem:
+                raise _refusal(node, str(problem)) from problem
+            unread.subtract(node.all_input_nodes)
+            self._live = {n: live for n, live in self._live.items() if unread[n] or n is node}
+        if result not in self._live:
+            raise LoopwireError("the module's result does not depend on its tokens")
+        logits: Affine | _Unknown = self._live[result].value
+        if isinstance(logits, _Unknown):
+            raise _refusal(logits.origin, _UNKNOWN)
+        return logits
+
+    def _argument(self, node: Node) -> Any:
+        return self._live[node].value if node in self._live else self._constants[node]
+
+    def _visit(self, node: Node) -> None:
+        name, inputs = (
+            op_name(node),
+            [self._live[n] for n in node.all_input_nodes if n in self._live],
+        )
+        if name.startswith(("rand", "bernoulli", "normal", "uniform")) or "dropout" in name:
+            raise Unsupported("is random in eval mode too")
+        if not inputs:
+            self._constants[node] = _call(node, self._argument)
+        elif name in SHAPE_ONLY_OPS:
+            like = node.meta["val"]
+            fill = node.args[1] if name == "full_like" else name == "ones_like"
+            self._constants[node] = torch.full(like.shape, fill, dtype=like.dtype)  # type: ignore[arg-type]
+        else:
+            common = {
+                source: tensor
+                for source, tensor in inputs[0].sources.items()
+                if name not in MATRIX_OPS and all(source in each.sources for each in inputs)
+            }
+            value = self._translate(node, inputs, common)
+            own = {node: value} if isinstance(value, Affine) else {}
+            self._live[node] = _Live(value, common | own)
+
+    def _translate(self, node: Node, inputs: list[_Live], sources: dict[Node, Affine]) -> Any:
+        unknown = next((each.value for each in inputs if isinstance(each.value, _Unknown)), None)
+        if unknown is None:
+            if node.target is operator.getitem:
+                return _call(node, self._argument)
+            assert callable(node.target)
+            args, kwargs = map_arg(node.args, self._argument), map_arg(node.kwargs, self._argument)
+            try:
+                return self._rules.apply(op_name(node), node.target, args, kwargs)
+            except NotAlone:
+                unknown = _Unknown(node)
+        if not sources:
+            raise _refusal(unknown.origin, _UNKNOWN)
+        return self._recognize(node, *list(sources.items())[-1]) or unknown
+
+    def _recognize(self, node: Node, source: Node, tensor: Affine) -> Affine | None:
+        """What `node` is, if the ops from `source` to it make a function that a graph has."""
+        given, result = source.meta["val"], node.meta["val"]
+        if not isinstance(result, Tensor) or result.shape != given.shape:
+            return None
+        if not (given.is_floating_point() and result.is_floating_point()):
+            return None
+
+        def function(probe: Tensor) -> Tensor:
+            replayed: Tensor = self._replay(node, {source: probe})
+            return replayed
+
+        if activation := probing.find_activation(function, tensor.shape):
+            return self.algebra.activation(tensor, activation.function).scaled(activation.factor)
+        if norm := probing.find_norm(function, tensor.shape):
+            normed = self.algebra.norm(tensor, center=norm.center, epsilon=norm.epsilon)
+            return normed.scaled(norm.gain).shifted(norm.bias)
+        if tensor.values[0] not in self.algebra.builder.ops:
+            if (mask := probing.find_softmax(function, tensor.shape)) is not None:
+                return self._rules.attender.softmax(tensor.shifted(mask), -1)
+        return None
+
+    def _replay(self, node: Node, known: dict[Node, Any]) -> Any:
+        """In float64, whatever the module casts to."""
+        if node not in known:
+            if node in self._constants:
+                value = self._constants[node]
+            else:
+                value = _call(node, lambda argument: self._replay(argument, known))
+            is_float = isinstance(value, Tensor) and value.is_floating_point()
+            if is_float and op_name(node) == "_to_copy" and node not in self._constants:
+                value = known[node.all_input_nodes[0]]
+            known[node] = value.double() if is_float else value
+        return known[node]

@@ -1,0 +1,82 @@
+"""A module from its author's Python file, with weights from another file."""
+
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.model.importers.checkpoint import plain_name, read_weights
+from loopwire.model.importers.exported.program import blamed
+from loopwire.model.op import Array
+
+_NAME = "loopwire_factory"
+
+
+def create_module(factory: str) -> nn.Module:
+    """Run `FILE.py`, and call `FACTORY()`. The file may import its neighbours."""
+    file, _, name = factory.rpartition(":")
+    if not file or not name.isidentifier():
+        raise LoopwireError(f"a module is given as FILE.py:FACTORY, not as {factory!r}")
+    try:
+        source = Path(file).read_bytes()
+    except OSError as error:
+        raise LoopwireError(f"{file}: cannot read it: {error.strerror}") from error
+    namespace = sys.modules[_NAME] = ModuleType(_NAME)
+    namespace.__file__ = file
+    if (folder := str(Path(file).resolve().parent)) not in sys.path:
+        sys.path.insert(0, folder)
+    with blamed(f"running {file}"):
+        exec(compile(source, file, "exec", dont_inherit=True), vars(namespace))
+    if not callable(create := vars(namespace).get(name)):
+        raise LoopwireError(f"{file} has no function or class {name}")
+    with blamed(f"{name}()"):
+        module = create()
+    if not isinstance(module, nn.Module):
+        raise LoopwireError(f"{name}() returns a {type(module).__name__}, not a torch.nn.Module")
+    return module
+
+
+def _listed(names: list[str]) -> str:
+    return names[0] + (f" (and {len(names) - 1} more)" if names[1:] else "")
+
+
+def load_weights(module: nn.Module, path: Path) -> list[str]:
+    """Give the module, as float32, every tensor of the file. Returns notes for the user."""
+    try:
+        return _assign(module.float().state_dict(keep_vars=True), read_weights(path))
+    except LoopwireError as error:
+        raise LoopwireError(f"{path}: {error}") from error
+
+
+def _assign(state: dict[str, Tensor], arrays: dict[str, Array]) -> list[str]:
+    targets = {plain_name(name): tensor for name, tensor in state.items()}
+    # Tied weights are one tensor under several names, of which a file may hold only one.
+    loaded: dict[int, str] = {}
+    if extra := [name for name in arrays if name not in targets]:
+        lacking = [name for name in targets if name not in arrays]
+        hint = f", which wants {_listed(lacking)}" if lacking else ""
+        raise LoopwireError(f"tensor {_listed(extra)} has no place in the module{hint}")
+    for name, array in arrays.items():
+        target = targets[name]
+        if array.shape != target.shape:
+            raise LoopwireError(
+                f"tensor {name} has shape {list(array.shape)}; the module's is {list(target.shape)}"
+            )
+        if target.is_floating_point() and target.requires_grad and array.dtype.kind != "f":
+            raise LoopwireError(f"tensor {name} cannot be of type {array.dtype}")
+        twin = loaded.setdefault(id(target), name)
+        if twin != name and not np.array_equal(array, arrays[twin]):
+            raise LoopwireError(f"tensors {twin} and {name} differ, but the module ties them")
+        target.detach().copy_(torch.from_numpy(array))
+    unset = [name for name, target in targets.items() if id(target) not in loaded]
+    if missing := [name for name in unset if isinstance(targets[name], nn.Parameter)]:
+        raise LoopwireError(f"tensor {_listed(missing)} is missing")
+    return (
+        [f"The file lacks the buffer {_listed(unset)}, so the module's own is used."]
+        if unset
+        else []
+    )
