@@ -14,6 +14,7 @@ from loopwire.boards.fit import DEFAULT_BOARD, design_for, misfit
 from loopwire.boards.precheck import precheck
 from loopwire.hdl.generate import CoreReport, describe_core
 from loopwire.hdl.lag.design import LagDesign
+from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag import LagMachine
 from loopwire.machines.subleq.program import load_program
@@ -51,9 +52,11 @@ def _starting_tokens(
         if program is None:
             return None, None
         return tuple(starting_queue(model, program, tape).tolist()), None
-    if isinstance(model.machine, Text):
+    if isinstance(model.machine, Text | Custom):
         if program is not None or show_cell is not None:
-            raise LoopwireError("a text model has no program: a host gives it a prompt")
+            raise LoopwireError(
+                f"{model.machine.name} has no program files: a host starts its runs"
+            )
         return None, None
     machine = subleq_of(model)
     if show_cell is not None and (program is None or not 0 <= show_cell < machine.cells):

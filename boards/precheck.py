@@ -7,15 +7,17 @@ import numpy as np
 from loopwire.hdl.append.design import AppendDesign
 from loopwire.hdl.core import Core
 from loopwire.hdl.lag.design import LagDesign
+from loopwire.machines.custom import Custom
 from loopwire.machines.errors import CheckFailed
 from loopwire.machines.lag import LagMachine, spell
 from loopwire.machines.machine import Tokens
 from loopwire.machines.named_lag import NamedLag
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress
-from loopwire.model.sampling import Sampling
+from loopwire.model.sampling import TEMPERATURE_FRACTION_BITS, Sampling
 from loopwire.sim.append_backend import AppendBackend, padded
 from loopwire.sim.backend import Backend
+from loopwire.sim.custom_lockstep import follow
 from loopwire.sim.lag_backend import LagBackend
 from loopwire.sim.lockstep import Lockstep
 from loopwire.sim.run import on_integers, subleq_of
@@ -35,12 +37,14 @@ def _refusal(problem: str) -> CheckFailed:
 
 def _check_steps(model: Model, on: Opened, progress: Progress) -> int:
     """A few steps against the interpreter. Returns the cycles of a pass, if they were counted."""
-    machine = subleq_of(model)
+    states = model.machine.sample(np.random.default_rng(0), _CHECKED_STATES)
     with on as backend:
         assert isinstance(backend, Backend)
-        lockstep = Lockstep(machine, backend, progress=progress)
-        states = machine.sample(np.random.default_rng(0), _CHECKED_STATES)
-        runs = [lockstep.run(state, max_steps=_CHECKED_STEPS) for state in states]
+        if isinstance(model.machine, Custom):
+            runs = [follow(model, backend, state, _CHECKED_STEPS) for state in states]
+        else:
+            lockstep = Lockstep(subleq_of(model), backend, progress=progress)
+            runs = [lockstep.run(state, max_steps=_CHECKED_STEPS) for state in states]
     for run in runs:
         if run.mismatch:
             raise _refusal(run.mismatch.description)
@@ -93,9 +97,10 @@ def _check_queue(model: Model, design: LagDesign, on: Opened) -> int:
 
 def _check_tokens(model: Model, on: Opened) -> int:
     """A few sampled tokens against the integer model. Returns the cycles of a pass."""
-    assert model.decoding is not None
     graph, prompt = model.integer_graph, model.machine.sample(np.random.default_rng(0), 1)[0, :1]
-    sampling = Sampling.at(1.0, 0, model.decoding.logit_step)
+    # A sixteenth of the logits' range, so that both they and the noise decide.
+    logit_bits = graph.shapes[graph.head.inputs[0]].bits
+    sampling = Sampling(temperature=1 << logit_bits - 4 + TEMPERATURE_FRACTION_BITS, seed=1)
     with on as backend:
         assert isinstance(backend, AppendBackend)
         outcome = backend.decode(prompt, _CHECKED_TOKENS, sampling=sampling)

@@ -83,7 +83,7 @@ def test_what_cannot_be_built_is_refused_before_synthesis(tmp_path, monkeypatch)
     small = replace(find_board("ulx3s-12f"), name="mine", block_rams=0, store=None)
     with pytest.raises(LoopwireError, match=r"block RAMs where there are 0.* It fits ulx3s-12f"):
         build(model, out, small)
-    with pytest.raises(LoopwireError, match="a host gives it a prompt"):
+    with pytest.raises(LoopwireError, match="text has no program files"):
         build(model, out, program="hello")
     monkeypatch.setattr(storage, "BOARDS", {})
     with pytest.raises(LoopwireError, match="weights of 6 bits take"):
