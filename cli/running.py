@@ -25,9 +25,7 @@ if TYPE_CHECKING:
 
 Program = Annotated[
     str | None,
-    Argument(
-        metavar="[PROGRAM]", help="A program file, or a bundled program's name. Not for text."
-    ),
+    Argument(metavar="[PROGRAM]", help="A program file or bundled name. Text takes none."),
 ]
 
 

@@ -151,6 +151,13 @@ class Divider:
         require_shift(self.shift)
         require(self.fraction_bits >= 1 and self.table.min() >= 0, "bad divider table")
 
+    def share_total(self, count: int) -> int:
+        """The most that `count` values, each divided by the total of them all, can add up to."""
+        size = len(self.table)
+        # A total lies below the upper end of its entry, and rounding adds up to a half to each.
+        ends = self.table.astype(np.int64) * np.arange(size + 1, 2 * size + 1)
+        return min(int(ends.max()) // (size << self.shift) + count // 2 + 2, count << self.bits - 1)
+
     def compute(self, rows: Integers, totals: Integers) -> Integers:
         """`rows` is overwritten."""
         mantissa, exponent = np.frexp(totals.astype(np.float64))

@@ -19,7 +19,7 @@ from loopwire.model.arithmetic import (
     table_bits,
     weight_reach,
 )
-from loopwire.model.fields import Field, column_count, features
+from loopwire.model.fields import Field, column_count, features, spans
 from loopwire.model.heads import Heads, head_matmul, merge_heads
 from loopwire.model.op import (
     Array,
@@ -92,6 +92,17 @@ class Embed(Linear):
     def one(self) -> int:
         return self.one_at(self.input_bits)
 
+    @classmethod
+    def reach_of(cls, weight: Integers, fields: tuple[Field, ...], input_bits: int) -> Integers:
+        """Only one column of a field is on at a time."""
+        sizes = np.abs(weight.astype(np.int64))
+        largest = sum(sizes[:, columns].max(1) for _, columns in spans(fields))
+        return np.asarray(largest * cls.one_at(input_bits))
+
+    @cached_property
+    def reach(self) -> Integers:
+        return self.reach_of(self.weight, self.fields, self.input_bits)
+
     def shape(self, *inputs: Shape) -> Shape:
         (tokens,) = inputs
         return super().shape(tokens._replace(width=column_count(self.fields)))
@@ -156,7 +167,7 @@ class Attention(Heads):
         return product_reach(head_width, self.input_bits, self.input_bits)
 
     def output_reach(self, positions: int) -> int:
-        return product_reach(positions, self.divider.bits, self.input_bits)
+        return self.divider.share_total(positions) << self.input_bits - 1
 
     def shape(self, *inputs: Shape) -> Shape:
         shape = super().shape(*inputs)

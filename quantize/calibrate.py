@@ -78,6 +78,8 @@ class Calibration:
     """For each attention op, of each head's highest score in a row."""
     moments: dict[str, Moments]
     """Of what each matrix multiplies, by `operand_name`."""
+    text: bool = False
+    """Near ties need every bit, so sums are cut no further than they must be."""
 
 
 def operand_name(op: Linear) -> str:
@@ -124,5 +126,9 @@ def calibrate(
             correlated = name in values or not text
             moments[name].add(operand, np.ones_like(weights) if text else weights, correlated)
     return Calibration(
-        graph=graph, ranges=dict(ranges), top_scores=dict(top_scores), moments=dict(moments)
+        graph=graph,
+        ranges=dict(ranges),
+        top_scores=dict(top_scores),
+        moments=dict(moments),
+        text=text,
     )

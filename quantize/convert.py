@@ -1,6 +1,7 @@
 """A float graph as an integer graph, at given widths."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ class _Converter:
     def __init__(self, calibration: Calibration, widths: Widths) -> None:
         self.calibration = calibration
         self.widths = widths
+        self.requantizer = partial(requantizer, widths=widths, fine=calibration.text)
         self.on_grid = grid.on_grid(calibration.graph)
         self.formats = (grid.GridFormats if self.on_grid else Formats)(calibration, widths)
 
@@ -109,11 +111,14 @@ class _Converter:
         rounded = round_weights(weight / steps[:, None], covariance, bits)
         addends = addends + (weight - rounded * steps[:, None]) @ mean
 
-        reach = weight_reach(rounded, source.bits)
+        if self.calibration.text and isinstance(op, float_ops.Embed):
+            reach = integer_ops.Embed.reach_of(rounded, op.fields, source.bits)
+        else:
+            reach = weight_reach(rounded, source.bits)
         linear: dict[str, Any] = _wiring(op) | {
             "weight": rounded,
             "input_bits": source.bits,
-            "output": requantizer(steps, addends, reach, result.bits, self.widths),
+            "output": self.requantizer(steps, addends, reach, result.bits),
         }
         if isinstance(op, float_ops.Embed):
             return integer_ops.Embed(**linear, fields=op.fields)
@@ -154,23 +159,27 @@ class _Converter:
         value_offsets = op.split(*(s.offset[None, None] for s in (query, key, value)))[2]
         factors = value_steps.ravel() / whole / result.step
         addends = (value_offsets.ravel() - result.offset) / result.step
-        reach = product_reach(self.calibration.graph.positions, bits, bits)
+        positions = self.calibration.graph.positions
+        divider = tables.divider(root=False, gain=whole, bits=bits)
+        reach = product_reach(positions, bits, bits)
+        if self.calibration.text:
+            reach = divider.share_total(positions) << bits - 1
         return integer_ops.Attention(
             **_wiring(op),
             heads=op.heads,
             kv_heads=op.kv_heads,
             causal=op.causal,
             input_bits=bits,
-            scores=requantizer(per_head, 0.0, score_reach, widths.residual, widths),
+            scores=self.requantizer(per_head, 0.0, score_reach, widths.residual),
             exp=tables.exp_table(score_step, bits),
-            divider=tables.divider(root=False, gain=whole, bits=bits),
-            output=requantizer(factors, addends, reach, result.bits, widths),
+            divider=divider,
+            output=self.requantizer(factors, addends, reach, result.bits),
         )
 
     def _rotate(self, op: float_ops.Rotate) -> Op:
         source, result = self.formats[op.inputs[0]], self.formats[op.name]
         cos, sin = (
-            requantizer(factors / result.step, 0.0, 1 << source.bits - 1, result.bits, self.widths)
+            self.requantizer(factors / result.step, 0.0, 1 << source.bits - 1, result.bits)
             for factors in (op.cos * source.step, op.sin * source.step[op.partner])
         )
         return integer_ops.Rotate(

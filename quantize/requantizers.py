@@ -29,20 +29,26 @@ def representable(factors: Array, widths: Widths) -> Array:
     return np.asarray(np.ldexp(np.ceil(np.ldexp(factors, places)).clip(1, highest), -places))
 
 
-def _pre_shift(needed: int, largest_factor: float) -> int:
-    """A whole stride if that drops less than half a step of the result, else half a stride."""
+def _pre_shift(needed: int, largest_factor: float, fine: bool) -> int:
+    """A whole stride if that drops less than half a step of the result, else a part of one."""
     roundest = _round_up(needed, _SHIFT_STRIDE)
     harmless = largest_factor * 2**roundest <= 0.5
-    return roundest if harmless else _round_up(needed, _SHIFT_STRIDE // 2)
+    return roundest if harmless else needed if fine else _round_up(needed, _SHIFT_STRIDE // 2)
 
 
 def requantizer(
-    factors: Array, addends: Array | float, reach: Array | int, bits: int, widths: Widths
+    factors: Array,
+    addends: Array | float,
+    reach: Array | int,
+    bits: int,
+    widths: Widths,
+    *,
+    fine: bool = False,
 ) -> Requantizer:
     """Computes `sum * factors + addends` for sums within `reach` of zero."""
     needed = 0
     while True:
-        pre_shift = _pre_shift(needed, np.abs(factors).max())
+        pre_shift = _pre_shift(needed, np.abs(factors).max(), fine)
         shift = _round_up(max(_fraction_bits(factors, widths) - pre_shift, 1), _SHIFT_STRIDE)
         scale = np.rint(np.ldexp(factors, pre_shift + shift)).clip(*limits(OPERAND_BITS))
         ratio = np.ldexp(addends, pre_shift + shift) / np.where(scale, scale, np.inf)

@@ -93,7 +93,7 @@ class _TextJob:
         self.calibration = calibrate(center_keys(prepare(graph), seen), seen, progress, text=True)
 
     def convert(self, widths: Widths) -> Conversion:
-        self.progress(f"Trying {widths}", 1, None)
+        self.progress(f"Trying {widths}", 0, None)
         return convert(self.calibration, widths)
 
     def check(self, widths: Widths) -> tuple[Conversion, _Comparison]:

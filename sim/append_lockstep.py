@@ -26,12 +26,13 @@ class Difference:
     margin: float
 
     def __str__(self) -> str:
-        return f"token {self.token}, where the float model prefers {self.float_token} by {self.margin:.3g}"
+        rival = f"{self.float_token} by {self.margin:.3g}"
+        return f"token {self.token}, where the float model prefers {rival}"
 
 
 @dataclass(kw_only=True)
 class TextRun:
-    """`tokens` are those generated, up to a wrong one. It `halted` if the last is the stop token."""
+    """`tokens` are those generated, up to a wrong one. `halted`: the last is the stop token."""
 
     tokens: list[int] = field(default_factory=list)
     passes: int = 0

@@ -115,9 +115,7 @@ def run_program(
     state = machine.encode(load_program(program, machine), pc)
     with on or on_integers(model) as backend:
         if not isinstance(backend, Backend):
-            raise LoopwireError(
-                "the back end is for a lag machine or for text, and the model is not"
-            )
+            raise LoopwireError("the back end is for a lag machine or text; the model is not")
         lockstep = Lockstep(machine, backend, on_output=on_output, progress=progress)
         return lockstep.run(state, max_steps=max_steps, read_byte=read_byte)
 

@@ -50,7 +50,7 @@ def train_custom(
     device: str = "cpu",
     progress: Progress = silent,
 ) -> Report:
-    """Write a checkpoint for `quantize_checkpoint`. The same call resumes a run that was cut off."""
+    """Write a checkpoint to quantize. The same call resumes a run that was cut off."""
     if machine.vocabulary.bit_count() != 1 or machine.vocabulary < 4:
         raise LoopwireError(
             "tokens are learned bit by bit, so the vocabulary must be 4 or a higher power of two, "

@@ -28,6 +28,10 @@ class Term(NamedTuple):
     factor: Tensor
 
 
+def values_of(terms: Sequence[Term]) -> list[str]:
+    return list(dict.fromkeys(term.value for term in terms))
+
+
 @dataclass(frozen=True)
 class Affine:
     """Each element is `constant` plus its terms, all read at its `position`.
@@ -51,7 +55,7 @@ class Affine:
 
     @property
     def values(self) -> list[str]:
-        return list(dict.fromkeys(term.value for term in self.terms))
+        return values_of(self.terms)
 
     @property
     def planes(self) -> list[Tensor]:

@@ -6,7 +6,9 @@ import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import cache
 from io import StringIO
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -53,12 +55,13 @@ class Logits(nn.Module):
         return found[0]
 
 
+@cache
+def _is_authors(file: str) -> bool:
+    return not file.startswith("<") and not any(map(Path(file).is_relative_to, _NOT_THE_AUTHORS))
+
+
 def _authors_line(frames: Iterable[tuple[str, Any]]) -> str:
-    lines = [
-        f"{file}, line {line}: "
-        for file, line in frames
-        if not file.startswith("<") and not any(map(Path(file).is_relative_to, _NOT_THE_AUTHORS))
-    ]
+    lines = [f"{file}, line {line}: " for file, line in frames if _is_authors(file)]
     return lines[-1] if lines else ""
 
 
@@ -71,11 +74,11 @@ def blamed(activity: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         frames = [(f.filename, f.lineno) for f in traceback.extract_tb(error.__traceback__)]
-        place = _authors_line(frames)
+        place, kind = _authors_line(frames), f"{type(error).__name__}: "
         cause = next(iter(str(error).strip().splitlines()), "")
         if "data-dependent" in cause:
-            cause = "what it runs depends on a tensor's values, which is not supported"
-        raise LoopwireError(f"{place}{activity} failed: {type(error).__name__}: {cause}") from error
+            kind, cause = "", "a branch or a size depends on a tensor's values"
+        raise LoopwireError(f"{place}{activity} failed: {kind}{cause}") from error
 
 
 @contextmanager
@@ -104,10 +107,18 @@ def _quiet() -> Iterator[None]:
         logging.disable(usual)
 
 
+def _frames_inside(tracer: object, stack: traceback.StackSummary) -> traceback.StackSummary:
+    inside = takewhile(lambda frame: frame.filename != __file__, reversed(stack))
+    kept = [frame for frame in inside if frame.name == "forward" or _is_authors(frame.filename)]
+    return traceback.StackSummary.from_list(kept[::-1])
+
+
 def export(module: Logits, tokens: Tensor) -> Program:
     table = torch.export.default_decompositions()
     del table[torch.ops.aten.scaled_dot_product_attention.default]
-    with blamed("torch.export"), _quiet():
+    # By itself, torch records only the lines of methods that are called `forward`.
+    recorder = "torch.fx.proxy.TracerBase._filter_traceback_frames"
+    with blamed("torch.export"), _quiet(), patch(recorder, _frames_inside, create=True):
         program = torch.export.export(module, (tokens,), strict=False).run_decompositions(table)
     signature, tensors = program.graph_signature, {**program.state_dict, **program.constants}
     nodes = {node.name: node for node in program.graph.nodes}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from loopwire.model.importers.exported.affine import Affine, Term, Unsupported
+from loopwire.model.importers.exported.affine import Affine, Term, Unsupported, values_of
 
 _MIXES = "reads a tensor whose positions were shifted, pooled or picked outside attention"
 
@@ -24,7 +24,7 @@ class Rows:
 
     @property
     def values(self) -> list[str]:
-        return list(dict.fromkeys(term.value for term in self.terms))
+        return values_of(self.terms)
 
     @property
     def turns(self) -> bool:

@@ -172,9 +172,9 @@ class _Translator:
         if norm := probing.find_norm(function, tensor.shape):
             normed = self.algebra.norm(tensor, center=norm.center, epsilon=norm.epsilon)
             return normed.scaled(norm.gain).shifted(norm.bias)
-        if tensor.values[0] not in self.algebra.builder.ops:
-            if (mask := probing.find_softmax(function, tensor.shape)) is not None:
-                return self._rules.attender.softmax(tensor.shifted(mask), -1)
+        are_scores = tensor.values[0] not in self.algebra.builder.ops
+        if are_scores and (mask := probing.find_softmax(function, tensor.shape)) is not None:
+            return self._rules.attender.softmax(tensor.shifted(mask), -1)
         return None
 
     def _replay(self, node: Node, known: dict[Node, Any]) -> Any:
