@@ -85,7 +85,7 @@ class _TextJob:
         self.graph, self.progress = graph, progress
         self.machine, rng = Text(graph.positions, graph.vocabulary), np.random.default_rng(0)
         sets, self.notes = _three_sets(graph, given, choices, rng)
-        sets = complete(graph, np.vstack(sets), rng, progress).reshape(sets.shape)
+        sets = complete(graph, sets.reshape(-1, graph.positions), rng, progress).reshape(sets.shape)
         seen, self.searched, self.held_out = sets
         count = -(-len(seen) // _RANDOM_SHARE)
         self.random = self.machine.sample(rng, count)

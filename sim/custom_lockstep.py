@@ -18,13 +18,13 @@ def follow(model: Model, backend: Backend, state: Tokens, max_steps: int | None)
     assert isinstance(machine, Custom)
     judge = machine if machine.has_interpreter else model.float_graph
     run = Run(state=state, cycles=0 if isinstance(backend, Hardware) else None)
-    remembered = None
+    remembered = b""
     while machine.running(run.state[None])[0] and run.steps != max_steps:
-        if max_steps is None and np.array_equal(run.state, remembered):
+        if max_steps is None and run.state.tobytes() == remembered:
             run.endless = True
             return run
-        if not run.steps & run.steps + 1:
-            remembered = run.state
+        if run.steps.bit_count() <= 1:
+            remembered = run.state.tobytes()
         before, wanted = run.state, judge.step(run.state[None])[0]
         run.steps = run.passes = run.steps + 1
         try:

@@ -68,6 +68,20 @@ def test_guards_follow_a_pointer():
     assert machine.sweeps()[0].size == 24
 
 
+def test_an_endless_run_is_ended():
+    class Wraps(Custom):
+        def advance(self, state):
+            return [state[0] % 3 + 1]
+
+    class Right(Backend):
+        def step_each(self, states):
+            return (Outcome(state, 1) for state in machine.step(states))
+
+    machine = Wraps(positions=1, vocabulary=4)
+    run = run_custom(SimpleNamespace(machine=machine), [0], nullcontext(Right()))
+    assert run.endless and not run.halted and run.steps < 10
+
+
 def test_a_bad_machine_is_named(tmp_path):
     with pytest.raises(LoopwireError, match="does not fit"):
         Counter(positions=2, vocabulary=4, guards=(Guard(position=2, limit=1),))

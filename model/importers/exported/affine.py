@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,7 +46,7 @@ class Affine:
 
     @classmethod
     def of(cls, value: str, position: Tensor, column: Tensor) -> "Affine":
-        shape = torch.broadcast_shapes(position.shape, column.shape)
+        shape = np.broadcast_shapes(position.shape, column.shape)
         term = Term(value, column.int(), torch.ones(()))
         return cls(position.int(), (term,), torch.zeros(())).expand(shape)
 

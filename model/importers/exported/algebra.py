@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,7 +31,7 @@ class Algebra:
         return self.builder.value(self.layout(tensor).rows(tensor))
 
     def _elementwise(self, kind: type[Op], *operands: Affine, **fields: Any) -> Affine:
-        shape = torch.broadcast_shapes(*(operand.shape for operand in operands))
+        shape = np.broadcast_shapes(*(operand.shape for operand in operands))
         first, *others = (operand.expand(shape) for operand in operands)
         if any((other.position != first.position).any() for other in others):
             raise Unsupported("mixes positions outside attention")

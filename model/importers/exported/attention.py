@@ -24,8 +24,8 @@ class _Pairing(NamedTuple):
 
 def _require_causal(bias: Tensor, query: Tensor, key: Tensor) -> None:
     """`bias` is what is added to the scores of these positions. Keys are the last axis."""
-    bias, later = torch.broadcast_tensors(bias, key > query)
-    bias = bias - bias.masked_fill(later, -torch.inf).amax(-1, keepdim=True)
+    later = key > query
+    bias = bias - torch.where(later, -torch.inf, bias).amax(-1, keepdim=True)
     if (later & ~(bias <= _MASKED)).any():
         raise Unsupported("attends to later tokens; a text model needs a causal mask")
     if (~later & (bias != 0)).any():
@@ -39,7 +39,7 @@ def _sharing(heads: int, *operands: Affine) -> int:
         group
         for group in range(heads, 0, -1)
         if heads % group == 0
-        and all((p.unflatten(0, (-1, group)) == p[::group, None]).all() for p in planes)
+        and all((p.reshape(-1, group, *p.shape[1:]) == p[::group, None]).all() for p in planes)
     )
 
 

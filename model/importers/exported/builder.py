@@ -174,6 +174,6 @@ class Builder:
                 seen[label] += 1
                 names[op.name] = label if seen[label] == 1 else f"{label}{seen[label]}"
                 ops.append(
-                    replace(op, name=names[op.name], inputs=tuple(map(names.get, op.inputs)))
+                    replace(op, name=names[op.name], inputs=tuple(names[n] for n in op.inputs))
                 )
         return tuple(ops)

@@ -54,8 +54,12 @@ def find_activation(function: Function, shape: Sequence[int]) -> FoundActivation
     results = torch.stack([function(probe) for probe in probes]).flatten().double().numpy()
     factor = float(np.float32(results[picks.argmax()] / _LEVELS[-1]))
     for name, activation in ACTIVATIONS.items() if 0 < abs(factor) < np.inf else ():
-        wanted = activation(_LEVELS)[picks]
-        if np.allclose(results / factor, wanted, 1e-6, _ACTIVATION_TOLERANCE):
+        wanted = activation(_LEVELS)
+        # A glance at a few elements dismisses most functions.
+        if all(
+            np.allclose(results[:end] / factor, wanted[picks[:end]], 1e-6, _ACTIVATION_TOLERANCE)
+            for end in (len(_LEVELS), None)
+        ):
             return FoundActivation(name, factor)
     return None
 
