@@ -21,7 +21,7 @@ TEXT = "A field-programmable gate array is a chip whose wiring is decided after 
 FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.json", "merges.txt"]
 
 arguments = argparse.ArgumentParser(description=__doc__)
-arguments.add_argument("--context", type=int, default=1024)
+arguments.add_argument("--context", type=int, default=128, help="up to 1024")
 arguments.add_argument("--import-only", action="store_true", help="quantizing takes minutes")
 options = arguments.parse_args()
 folder = Path(snapshot_download("openai-community/gpt2", allow_patterns=FILES))
