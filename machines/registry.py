@@ -4,10 +4,12 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
 from loopwire.machines.named_lag import NamedLag
 from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
+from loopwire.machines.text import Text
 from loopwire.machines.turing.machine import Turing
 
 
@@ -17,8 +19,11 @@ class _Family:
     with_positions: Callable[[int], Machine]
 
 
-def _unnamed(positions: int) -> Machine:
-    raise LoopwireError("only a JSON checkpoint names its tokens")
+def _not_by_size(reason: str) -> Callable[[int], Machine]:
+    def refuse(positions: int) -> Machine:
+        raise LoopwireError(reason)
+
+    return refuse
 
 
 _FAMILIES = {
@@ -27,7 +32,13 @@ _FAMILIES = {
         create=WrappingSubleq, with_positions=lambda positions: WrappingSubleq(positions - 1)
     ),
     "turing": _Family(create=Turing, with_positions=lambda positions: Turing()),
-    "named-lag": _Family(create=NamedLag, with_positions=_unnamed),
+    "named-lag": _Family(
+        create=NamedLag, with_positions=_not_by_size("only a JSON checkpoint names its tokens")
+    ),
+    "custom": _Family(
+        create=Custom, with_positions=_not_by_size("from Python, give the machine itself")
+    ),
+    "text": _Family(create=Text, with_positions=_not_by_size("a text model needs --module")),
 }
 
 

@@ -12,8 +12,10 @@ from loopwire.hdl.folded.center import Center
 from loopwire.hdl.folded.decide import Decide
 from loopwire.hdl.folded.elementwise import Activate, Combine, Requantize
 from loopwire.hdl.folded.feed import Feed
+from loopwire.hdl.folded.noise import Noise
 from loopwire.hdl.folded.normalize import Normalize
 from loopwire.hdl.folded.operands import Left, Right
+from loopwire.hdl.folded.positional import Positional
 from loopwire.hdl.folded.rom_feed import RomFeed
 from loopwire.hdl.folded.schedule import Schedule
 from loopwire.hdl.folded.sequencer import Sequencer
@@ -23,14 +25,15 @@ from loopwire.hdl.folded.stream_feed import StreamFeed
 from loopwire.hdl.plan.jobs import LEFT_ROLES
 from loopwire.hdl.plan.parameters import STREAM_BITS
 from loopwire.hdl.units.array import Array
-from loopwire.hdl.units.pipeline import drive, lookup
+from loopwire.hdl.units.pipeline import drive, long_divide, lookup
 
 
 class FoldedEngine(wiring.Component):
     """One forward pass per `start`. `done` pulses as the last token is written.
 
     `read_token` must follow `read_position` by three clocks. Every token is read before the first
-    is written, so both can be one memory.
+    is written, so both can be one memory. A decoder's pass is for the one row at `position`, and
+    its token must rest from the clock after `start`.
     """
 
     def __init__(self, schedule: Schedule) -> None:
@@ -47,6 +50,7 @@ class FoldedEngine(wiring.Component):
                 "write_position": Out(position),
                 "write_token": Out(work.token_bits),
                 **({"weights": In(stream.Signature(STREAM_BITS))} if work.streamed else {}),
+                **(Noise.settings(schedule.plan) if work.appends else {}),
             }
         )
 
@@ -71,7 +75,12 @@ class FoldedEngine(wiring.Component):
             m.d.comb += store.read_beat.eq(beats[timing.read_start(memory)])
 
         feed = place("feed", (StreamFeed if plan.work.streamed else RomFeed)(plan), timing.fetched)
-        m.d.comb += feed.scale_beat.eq(beats[timing.sums - Feed.LEAD])
+        fed = timing.sums - (Positional.LATENCY if plan.work.positional else 0)
+        m.d.comb += feed.scale_beat.eq(beats[fed - Feed.LEAD])
+        scales = feed
+        if plan.work.positional:
+            scales = place("positional", Positional(plan), fed)
+            drive(m, [*scales.fed_bias, *scales.fed_scale], [*feed.bias, *feed.scale])
         if plan.work.streamed:
             wiring.connect(m, wiring.flipped(self.weights), feed.i)
             m.d.comb += sequencer.scales_ready.eq(feed.scales_ready)
@@ -79,7 +88,11 @@ class FoldedEngine(wiring.Component):
 
         left = place("left", Left(plan), timing.fetched)
         right = place("right", Right(plan), timing.fetched)
-        m.d.comb += [self.read_position.eq(beats[0].row), left.token.eq(self.read_token)]
+        token = self.read_token
+        if plan.work.picks:
+            chunk, token = long_divide(m, token, plan.shape.depth, "token_place")
+            m.d.comb += feed.picked_chunk.eq(chunk)
+        m.d.comb += [self.read_position.eq(beats[0].row), left.token.eq(token)]
         drive(m, right.weights, feed.weights)
         for role, ports in zip(LEFT_ROLES, left.stored, strict=True):
             if role.memory in stores:
@@ -101,8 +114,8 @@ class FoldedEngine(wiring.Component):
         drive(m, list(chain(*array.right)), right.right)
 
         stages = [place("requantize", Requantize(plan), timing.sums)]
-        drive(m, stages[0].bias, feed.bias)
-        drive(m, stages[0].scale, feed.scale)
+        drive(m, stages[0].bias, scales.bias)
+        drive(m, stages[0].scale, scales.scale)
         if Combine.latency(plan):
             stages.append(place("combine", Combine(plan), timing.requantized))
             drive(m, stages[-1].side, stores["side"].word)
@@ -121,14 +134,23 @@ class FoldedEngine(wiring.Component):
                 m.d.comb += store.row_beat.eq(normalize.o_beat)
                 drive(m, store.row_result, normalize.o)
 
-        decide = place("decide", Decide(plan), timing.result, results_only=True)
+        if plan.work.appends:
+            noise = place("noise", Noise(plan), timing.result)
+            for port in ("start", *Noise.settings(plan)):
+                m.d.comb += getattr(noise, port).eq(getattr(self, port))
+            m.d.comb += sequencer.position.eq(self.position)
+            drive(m, noise.i, result)
+            result = noise.o
+
+        decide = place("decide", Decide(plan), timing.logits, results_only=True)
         drive(m, decide.i, result)
+        is_last = 1 if plan.work.appends else decide.position == plan.work.positions - 1
         m.d.comb += [
             sequencer.start.eq(self.start),
             self.write.eq(decide.valid),
             self.write_position.eq(decide.position),
             self.write_token.eq(decide.token),
-            self.done.eq(decide.valid & (decide.position == plan.work.positions - 1)),
+            self.done.eq(decide.valid & is_last),
         ]
         return m
 

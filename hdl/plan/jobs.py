@@ -31,6 +31,8 @@ class Role(Enum):
 
 
 LEFT_ROLES = Role.INPUTS, Role.NORMALIZED
+CACHED_ROLES = Role.KEYS, Role.VALUES
+"""What a decoder keeps from pass to pass."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,12 +50,14 @@ class Product:
     """`requantizer(left @ right.T)`, or `left @ right` if the right side is attention's values.
 
     Weights and the requantizer cover all columns of the value; a job takes those it yields.
+    An embedding that `picks` reads only the chunk of weights with its token's column.
     """
 
     left: Tensor | Embed
     right: Tensor | Integers
     right_role: Role | None = None
     requantizer: Requantizer
+    picks: bool = False
 
     @property
     def depth(self) -> Segments:

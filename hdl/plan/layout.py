@@ -16,7 +16,10 @@ def ceil_div(count: int, size: int) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Tiling:
-    """A memory word holds `rows` by `groups` groups, each in a bank of its own."""
+    """A memory word holds `rows` by `groups` groups, each in a bank of its own.
+
+    With one position, every row lies in the same place.
+    """
 
     rows: int
     groups: int
@@ -36,6 +39,7 @@ class Tiling:
 
     def locate(self, row: Integers, group: Integers) -> tuple[Integers, Integers]:
         """The word, counted from the tensor's first, and the bank."""
+        row = row % self.positions
         word = group // self.groups * self.stride + row // self.rows
         return word, row % self.rows * self.groups + group % self.groups
 
@@ -59,9 +63,10 @@ class ArrayShape:
 
     def chunks(self, job: Job) -> int:
         """How many clocks the job spends on each group of each row."""
-        if job.product is None:
-            return 1
-        return ceil_div(self.groups(job.product.depth) * self.lanes, self.depth)
+        return 1 if job.product is None or job.product.picks else self.chunks_in(job.product.depth)
+
+    def chunks_in(self, segments: Segments) -> int:
+        return ceil_div(self.groups(segments) * self.lanes, self.depth)
 
     def beats(self, job: Job) -> int:
         return job.rows * self.groups(job.segments) * self.chunks(job)
