@@ -33,7 +33,8 @@ demo: SIMULATED = $(shell export PATH="$(PATH)"; \
 	$(HAVE_VERILATOR) && echo fibonacci || echo negate --max-steps 1)
 demo: setup
 	mkdir -p $(DEMO)
-	$(BIN)/loopwire quantize model/bundled/subleq.pt -o $(DEMO)/subleq.safetensors
+	$(BIN)/loopwire quantize model/bundled/subleq.pt -o $(DEMO)/subleq.safetensors \
+		--weight-bits 8 --activation-bits 8
 	$(BIN)/loopwire generate $(DEMO)/subleq.safetensors -o $(DEMO)/rtl
 	$(BIN)/loopwire sim $(DEMO)/subleq.safetensors $(SIMULATED)
 	$(BIN)/loopwire run $(DEMO)/subleq.safetensors hello --on rtl

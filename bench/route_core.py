@@ -21,7 +21,7 @@ def main():
         verilog, folder, part, top=CORE, target_mhz=TARGET_MHZ, progress=progress
     )
     with Figures() as figures:
-        figures.add("cycles per pass", design.cycles_per_pass, at_most=45_000)
+        figures.add("cycles per pass", design.cycles_per_pass, at_most=5_000)
         figures.add("multipliers, routed", routed.multipliers, at_most=156)
         figures.add("block RAMs, routed", routed.block_rams)
         figures.add("logic cells, routed", routed.luts)

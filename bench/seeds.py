@@ -1,4 +1,4 @@
-"""Trains SUBLEQ from nothing with each seed, quantizes and tunes it, and runs the 804 programs.
+"""Trains SUBLEQ from nothing with each seed, quantizes it, and runs the 804 programs.
 
 Files that are already in build/bench/seeds are kept, and a run that was cut off resumes.
 """
@@ -13,10 +13,9 @@ from loopwire.model.model import load_model
 from loopwire.quantize.api import quantize_checkpoint
 from loopwire.sim.verify import verify
 from loopwire.train.subleq import train_subleq
-from loopwire.train.tuning import tune
 
 FOLDER = OUTPUT / "seeds"
-WIDTHS = {"weight_bits": 6, "activation_bits": 8}
+WIDTHS = {"weight_bits": 8, "activation_bits": 8}
 
 
 def once(path, make):
@@ -28,21 +27,16 @@ def once(path, make):
 
 
 def measure(figures, seed):
-    checkpoint, rounded, tuned = (FOLDER / f"{seed}{end}" for end in (".pt", ".plain", ".tuned"))
+    checkpoint, path = FOLDER / f"{seed}.pt", FOLDER / f"{seed}.safetensors"
     trained = once(checkpoint, lambda path: train_subleq(path, seed=seed, progress=progress))
-    once(rounded, lambda path: quantize_checkpoint(checkpoint, path, **WIDTHS, progress=progress))
-    tuning = once(tuned, lambda path: tune(rounded, path, progress=progress))
-    minutes = (trained["seconds"] + tuning["seconds"]) / 60
+    quantize_checkpoint(checkpoint, path, **WIDTHS, progress=progress)
+    model, cases = load_model(path), read_cases()
+    found = verify(model, states=30_000, search_states=100_000, progress=progress)
+    right = count_right(model, cases)
     figures.add(f"seed {seed}: parameters", trained["parameters"], at_most=25_000)
-    figures.add(f"seed {seed}: minutes to train and tune", minutes, at_most=60)
-    for name, path in {"rounded": rounded, "tuned": tuned}.items():
-        found = verify(load_model(path), states=50_000, search_states=100_000, progress=progress)
-        figures.add(f"seed {seed}, {name}: wrong of {found.checked:,}", found.wrong)
-        figures.add(
-            f"seed {seed}, {name}: least over usual margin", found.worst_margin / found.usual_margin
-        )
-    cases = read_cases()
-    right = count_right(load_model(tuned), cases)
+    figures.add(f"seed {seed}: minutes to train", trained["seconds"] / 60, at_most=60)
+    figures.add(f"seed {seed}: wrong of {found.checked:,} states", found.wrong)
+    figures.add(f"seed {seed}: least over usual margin", found.worst_margin / found.usual_margin)
     figures.add(f"seed {seed}: cases right", right)
     return right == len(cases)
 

@@ -121,6 +121,10 @@ def generate(
     verilog = output / "loopwire_core.v"
     about = "about " if report.streamed else ""
     lines = [f"Wrote {verilog}: {about}{counted(report.cycles_per_pass, 'cycle')} per pass."]
+    if not problem:
+        mhz = find_board(board).clock_mhz
+        speed = f"{mhz * 1e6 / report.cycles_per_pass:,.0f} passes a second"
+        lines.append(f"On {board} at {mhz:g} MHz, that is {speed} (estimated until built).")
     fields = {"verilog": str(verilog), **asdict(report)}
     show(fields, lines + _engine_lines(report, "estimated"), as_json=as_json)
 

@@ -130,4 +130,4 @@ def test_more_multipliers_are_never_slower(model):
 def test_weights_stream_only_when_block_ram_is_short(model):
     target = replace(roomy(28), stream_words=1 << 24)
     assert not size_engine(model.integer_graph, target).work.streamed
-    assert size_engine(model.integer_graph, replace(target, block_rams=50)).work.streamed
+    assert size_engine(model.integer_graph, replace(target, block_rams=12)).work.streamed

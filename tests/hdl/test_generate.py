@@ -18,7 +18,7 @@ def folder(design, tmp_path_factory):
 
 def test_the_bundled_model_is_within_its_budget(folder):
     report = json.loads((folder / "report.json").read_text())
-    assert report["cycles_per_pass"] <= 45_000
+    assert report["cycles_per_pass"] <= 5_000
     assert report["multipliers"] <= 156
     assert report["fits"]
 

@@ -8,7 +8,6 @@ import torch
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.importers import import_checkpoint
-from loopwire.model.model import BUNDLED
 from tests.graphs import random_tokens
 from tests.model.torch_reference import Encoder
 
@@ -40,10 +39,11 @@ def test_logits_match_torch(path, shape):
     assert_same_logits(import_checkpoint(module.save(path)), module)
 
 
-def test_the_bundled_checkpoint_matches_torch():
+def test_a_trained_checkpoint_matches_torch(shared):
+    path = shared / "checkpoints/subleq-d64.pt"
     module = Encoder(width=64, heads=4, layers=4, hidden=128, positions=33)
-    module.load_state_dict(torch.load(BUNDLED / "subleq.pt")["model_state"])
-    assert_same_logits(import_checkpoint(BUNDLED / "subleq.pt"), module)
+    module.load_state_dict(torch.load(path)["model_state"])
+    assert_same_logits(import_checkpoint(path), module)
 
 
 def test_the_comparison_notices_a_wrong_head_count(path):
