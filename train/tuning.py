@@ -19,12 +19,12 @@ from loopwire.train.climbers import Climbers
 from loopwire.train.decisions import columns_of, decision_loss
 from loopwire.train.report import Report, conclude
 from loopwire.train.trainer import Settings, Task, fit
-from loopwire.train.twin import Twin
+from loopwire.train.twin import Twin, weight_bits
 
 STEPS = 1_000
 
-_RATE = 4e-5
-"""Faster, and mending the states that it sees breaks rare ones that it does not."""
+_RATE = 0.005
+"""In steps of a weight. Any faster, and mending the states that it sees breaks rare ones."""
 _USUAL_LOGIT = 12
 """Logits are scaled so that a usual margin is this. Only far smaller ones then have a loss."""
 _BATCH = 48
@@ -78,7 +78,11 @@ def tune(
     with threadpool_limits(1, "blas"):
         task, history = fit(
             lambda: TuningTask(source),
-            Settings(steps=steps, seed=seed, adam_rate=_RATE),
+            Settings(
+                steps=steps,
+                seed=seed,
+                adam_rate=_RATE * 2.0 ** (1 - weight_bits(source.integer_graph)),
+            ),
             output,
             finish,
             identity=f"model {source.digest.hex()[:16]}",

@@ -30,6 +30,10 @@ _SLOPE_SPAN = 2
 """A table's slope is taken over this many entries each way, as its entries are rounded."""
 
 
+def weight_bits(graph: Graph) -> int:
+    return max(2, *(signed_bits(op.weight) for op in graph.ops if isinstance(op, ops.Linear)))
+
+
 def _factor(requantizer: Requantizer) -> Array:
     return np.asarray(requantizer.scale * 2.0 ** -(requantizer.pre_shift + requantizer.shift))
 
@@ -51,7 +55,7 @@ def _exp_step(exp: Array) -> float:
 class _Latent(nn.Module):
     """A linear op's weights, and a change of its bias, before rounding.
 
-    Both count in shares of their range, so that one learning rate suits all widths.
+    Both count in shares of their range, so that one learning rate suits both.
     """
 
     def __init__(self, op: ops.Linear, weight_bits: int, value_bits: int) -> None:
@@ -86,9 +90,8 @@ class Twin(nn.Module):
         super().__init__()
         self._first = graph
         linears = [op for op in graph.ops if isinstance(op, ops.Linear)]
-        weight_bits = max(2, *(signed_bits(op.weight) for op in linears))
-        value_bits = min(op.input_bits for op in linears)
-        self._latents = {op.name: _Latent(op, weight_bits, value_bits) for op in linears}
+        widths = weight_bits(graph), min(op.input_bits for op in linears)
+        self._latents = {op.name: _Latent(op, *widths) for op in linears}
         self.latents = nn.ModuleList(self._latents.values())
 
     def graph(self) -> Graph:

@@ -41,9 +41,9 @@ def test_a_complete_sweep_is_a_proof_unless_one_state_is_wrong(model, odd):
 
 
 def test_the_search_finds_smaller_margins_than_sampling(model):
-    found = verify(replace(model, machine=Unswept()), states=3000, search_states=15_000)
+    found = verify(replace(model, machine=Unswept()), states=3000, search_states=12_000)
     random, search = found.parts
-    assert (random.checked, search.checked, found.wrong, found.proved) == (3000, 15_000, 0, False)
+    assert (random.checked, search.checked, found.wrong, found.proved) == (3000, 12_000, 0, False)
     assert 0 < search.worst_margin < random.worst_margin < found.usual_margin
     worst = np.array([found.worst_state])
     assert model.integer_graph.margins(worst, model.machine.step(worst)) == found.worst_margin

@@ -43,6 +43,13 @@ def test_the_checkpoint_computes_what_was_trained(tmp_path):
     assert np.allclose(leads, bits.detach().numpy(), atol=1e-4)
 
 
+def test_a_checkpoint_loads_back():
+    shape = EncoderShape(width=12, heads=(3, 1), hidden=(5, 9))
+    saved, loaded = (Encoder(shape, positions=10, token_bits=8) for _ in range(2))
+    loaded.load_checkpoint(saved.checkpoint())
+    torch.testing.assert_close(loaded.state_dict(), saved.state_dict())
+
+
 def test_uniform_layers_load_in_the_published_layout():
     network = Encoder(encoder_shape(12, 2, [3], [10]), positions=7, token_bits=8)
     checkpoint, published = network.checkpoint(), Published()

@@ -93,3 +93,25 @@ def test_muon_follows_torch():
             optimizer.step()
     for a, b in zip(ours, theirs, strict=True):
         assert torch.allclose(a, b, atol=0.01)
+
+
+def test_a_second_stage_resumes_without_repeating_the_first(tmp_path):
+    def both(path, progress):
+        settings, options = Settings(steps=100), {"identity": "stages", "progress": progress}
+        first, history = fit(Regression, settings, path, None, **options)
+        task, history = fit(
+            lambda: first, settings, path, lambda _, file: file.touch(), after=history, **options
+        )
+        return history.losses, task.linear.weight.tolist()
+
+    def die(activity, done, total):
+        if "stage 2" in activity:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        both(tmp_path / "cut", die)
+    seen = set()
+    resumed = both(tmp_path / "cut", lambda activity, *_: seen.add(activity))
+    assert resumed == both(tmp_path / "whole", lambda *_: None)
+    assert (seen, len(resumed[0])) == ({"Training, stage 2"}, 4)
+    assert not list(tmp_path.glob("*.resume*"))
