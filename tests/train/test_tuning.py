@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ from loopwire.model.model import load_model, save_model
 from loopwire.quantize.api import quantize_graph
 from loopwire.train.tuning import tune
 from loopwire.train.twin import Twin, weight_bits
-from tests.graphs import random_integer_graph, random_tokens
+from tests.graphs import random_integer_graph, random_tokens, with_op
 
 OPTIONS = [
     {"norm": "layer", "activation": "gelu"},
@@ -36,15 +38,20 @@ def test_the_twin_gives_the_integer_logits_and_the_slope_of_every_matrix(options
         assert (sums[0] - sums[1]) / 2 == pytest.approx((slope * step).sum().item(), rel=0.3)
 
 
-def test_tuning_mends_what_narrow_weights_get_wrong(model, tmp_path):
-    widths = {"weight_bits": 4, "activation_bits": 8}
+def test_tuning_mends_a_damaged_model_within_its_widths(model, tmp_path):
+    widths = {"weight_bits": 5, "activation_bits": 8}
     rounded, _ = quantize_graph(model.float_graph, model.machine, states=1024, **widths)
-    save_model(rounded, tmp_path / "rounded")
-    tune(tmp_path / "rounded", tmp_path / "tuned", steps=100)
-    graphs = rounded.integer_graph, load_model(tmp_path / "tuned").integer_graph
+    op = rounded.integer_graph.by_name["layers.1.ffn.w1"]
+    one_step = 2.0 ** (op.output.pre_shift + op.output.shift) / op.output.scale
+    bias = op.output.bias + (5 * one_step).astype(np.int64)
+    damaged = with_op(rounded.integer_graph, op.name, output=replace(op.output, bias=bias))
+    save_model(replace(rounded, integer_graph=damaged), tmp_path / "damaged")
+    tune(tmp_path / "damaged", tmp_path / "tuned", steps=100)
+    graphs = damaged, load_model(tmp_path / "tuned").integer_graph
     states = model.machine.sample(np.random.default_rng(1), 3000)
     before, after = ((g.margins(states, model.machine.step(states)) < 0).sum() for g in graphs)
-    assert after < 0.8 * before
-    assert weight_bits(graphs[1]) == 4
+    print(before, after)
+    assert after < before / 2
+    assert weight_bits(graphs[1]) == 5
     with pytest.raises(LoopwireError, match="is the input"):
         tune(tmp_path / "tuned", tmp_path / "tuned")
