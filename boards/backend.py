@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager
 
 from loopwire.boards.board import Board, find_board
 from loopwire.boards.computer import Computer
+from loopwire.boards.conversation import Conversation
 from loopwire.boards.link import Link
 from loopwire.boards.port import Port, open_port
 from loopwire.boards.queue_link import QueueLink
-from loopwire.boards.session import Session
 from loopwire.boards.virtual import open_virtual
 from loopwire.hdl.core import Core
 from loopwire.hdl.lag.design import LagDesign
@@ -22,7 +22,7 @@ from loopwire.sim.lag_core import require_queue
 VIRTUAL = "virtual"
 
 
-def _prepare(link: Session, computer: Computer, progress: Progress) -> None:
+def _prepare(link: Conversation, computer: Computer, progress: Progress) -> None:
     """Greet the board, and upload the weights if it has none."""
     progress("waiting for the board", 0, None)
     if not (link.has_weights() or link.verify_weights()):

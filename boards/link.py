@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from loopwire.boards.conversation import Conversation
 from loopwire.boards.protocol import Command, Status
-from loopwire.boards.session import Session
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import Outcome
 
 
-class Link(Session):
+class Link(Conversation):
     """The whole state travels in one frame."""
 
     def load(self, state: Iterable[int]) -> None:

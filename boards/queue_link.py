@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from loopwire.boards import protocol
+from loopwire.boards.conversation import Conversation
 from loopwire.boards.protocol import PAGE_TOKENS, Command, Status
-from loopwire.boards.session import Session
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.lag_backend import LagOutcome
 
 
-class QueueLink(Session):
+class QueueLink(Conversation):
     """The queue travels in pages, so that a short one takes little time."""
 
     for_queue = True

@@ -11,7 +11,7 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress, silent
 
 
-class Session:
+class Conversation:
     """A conversation with one board. Every method gives a right answer or a `LoopwireError`.
 
     With `model_hash`, a board built for another model is refused. `patience` is how many seconds
