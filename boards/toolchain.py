@@ -29,6 +29,13 @@ _CELLS = {
     "ice40": ("ICESTORM_LC", "ICESTORM_DSP", "ICESTORM_RAM"),
 }
 _UNDRIVEN = "is used but has no driver"
+_DEFINE_ICE40_BLOCKS = (
+    "memory_libmap -lib +/ice40/brams.txt -lib +/ice40/spram.txt -no-auto-huge",
+    "setundef -zero -params t:$__ICE40_RAM4K_",
+)
+"""Yosys 0.71 reorders a block RAM's contents by XOR, so an unused bit would undefine a used one."""
+
+_LOGIC_CELL = re.compile(r"LUT4|CCU2C|PFUMX|L6MUX21|TRELLIS_FF|SB_LUT4|SB_CARRY|SB_DFF\w*")
 _STAGES = {
     "Packing IOs": "packing cells",
     "Creating initial analytic placement": "placing",
@@ -108,6 +115,14 @@ def _run(
         raise LoopwireError(f"{tool} failed: {cause}")
 
 
+def _require_defined(netlist: Path, top: str) -> None:
+    """Yosys 0.71 can tie the readers of a `keep` wire to x. That routes, and computes wrongly."""
+    cells = json.loads(netlist.read_bytes())["modules"][top]["cells"]
+    for name, cell in cells.items():
+        if _LOGIC_CELL.fullmatch(cell["type"]) and ["x"] in cell["connections"].values():
+            raise LoopwireError(f"Yosys left an input of {name} undefined; try another version")
+
+
 def synthesize(
     folder: Path,
     sources: Sequence[str],
@@ -140,8 +155,11 @@ def synthesize(
             "chtype -map INSTANTIATED_MAC16 SB_MAC16",
             f'logger -werror "{_UNDRIVEN}"',
             "check",
+            *_DEFINE_ICE40_BLOCKS,
             f"{synth} -dsp -run map_ram:",
         ]
+    elif family == "ice40":
+        script += [f"{synth} -run :map_ram", *_DEFINE_ICE40_BLOCKS, f"{synth} -run map_ram:"]
     else:
         script.append(synth)
     if only_pin:
@@ -150,6 +168,7 @@ def synthesize(
     (folder / "synthesize.ys").write_text("\n".join(script) + "\n")
     progress("synthesizing", 0, None)
     _run("yosys", ["synthesize.ys"], folder)
+    _require_defined(folder / NETLIST, top)
     return folder / NETLIST
 
 
