@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.model import load_model, save_model
