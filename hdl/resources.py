@@ -79,7 +79,11 @@ def _lane_cells(plan: Plan) -> float:
 
 def _control_cells(plan: Plan) -> float:
     row_unit = 9 * Normalize.total_bits(plan) + 100 if any(plan.work.dividers) else 0
+    row_unit += sum(4 * plan.work.value_bits * (terms - 1) for terms in Center.mean_terms(plan))
     addresses = sum(9 * words.bit_length() for words in plan.placement.words.values())
+    # Banks that number no power of two are found by dividing, in tables that grow with the rows.
+    uneven = sum(plan.store(name).banks.bit_count() > 1 for name in plan.placement.words)
+    addresses += 5 * uneven * min(plan.work.positions, 32)
     return 350 + 5.5 * len(plan.jobs) + row_unit + addresses + 100 * plan.work.streamed
 
 

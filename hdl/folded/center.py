@@ -64,9 +64,13 @@ class Center(Stage):
         return max(job.bits for job in plan.jobs if _center(job))
 
     @staticmethod
-    def _mean_latency(plan: Plan) -> int:
-        terms = [len(signed_digits(Norm.mean_factor(width))) for width in _mean_widths(plan)]
-        return tree_depth(max(terms, default=1))
+    def mean_terms(plan: Plan) -> list[int]:
+        """Per width of row, how many shifted copies of its sum add up to its mean."""
+        return [len(signed_digits(Norm.mean_factor(width))) for width in _mean_widths(plan)]
+
+    @classmethod
+    def _mean_latency(cls, plan: Plan) -> int:
+        return tree_depth(max(cls.mean_terms(plan), default=1))
 
     @classmethod
     def _known(cls, plan: Plan) -> int:
