@@ -60,3 +60,9 @@ def model():
 @pytest.fixture(scope="session")
 def design(model):
     return design_for(model)
+
+
+@pytest.fixture(scope="session")
+def lean_design(model):
+    """A simulator compiles it in a fraction of the time."""
+    return design_for(model, multipliers=14)

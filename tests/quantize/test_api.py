@@ -1,6 +1,5 @@
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pytest
 
 from loopwire.machines.errors import LoopwireError
@@ -130,7 +129,7 @@ def test_the_trained_network_is_exact_and_a_zeroed_one_is_written():
     graph, machine = trained.float_graph, trained.machine
     _, report = quantize_graph(graph, machine, weight_bits=6, activation_bits=8, states=1000)
     assert report.wrong == report.changed == 0 and report.parameters == trained.parameters
-    zeroed = with_op(graph, "layers.1.attn.v", weight=np.zeros((64, 64), np.float32))
+    zeroed = with_op(graph, "layers.1.attn.v", weight=0 * graph.by_name["layers.1.attn.v"].weight)
     _, report = quantize_graph(zeroed, machine, states=300)
     assert report.float_wrong and report.wrong
 

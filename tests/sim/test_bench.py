@@ -77,10 +77,10 @@ def test_waves(simulator, request, tmp_path):
     assert re.search(r"\$var .* busy \$end", waves.read_text())
 
 
-def test_a_program_on_verilator(model, design, verilator):
-    run = run_program(model, "add", on_bench(design, simulator=verilator))
+def test_a_program_on_verilator(model, lean_design, verilator):
+    run = run_program(model, "add", on_bench(lean_design, simulator=verilator))
     assert (run.mismatch, run.halted) == (None, True)
-    assert run.cycles == run.passes * design.cycles_per_pass
+    assert run.cycles == run.passes * lean_design.cycles_per_pass
 
 
 def test_a_step_on_icarus(model, design, icarus):
