@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
-from loopwire.model.importers import import_checkpoint
+from loopwire.model.importers import import_checkpoint, import_with_machine
 from loopwire.model.model import load_model
 from loopwire.quantize.api import quantize_checkpoint
 from loopwire.train.encoder import Encoder, EncoderShape, Noise
@@ -16,10 +16,16 @@ from tests.model.torch_reference import Encoder as Published
 SMALL = {"cells": 9, "width": 8, "depth": 2}
 
 
+def wrong_bits(path):
+    """Per token. Chance gets four."""
+    graph, machine = import_with_machine(path)
+    states = machine.sample(np.random.default_rng(0), 500)
+    return np.bitwise_count(graph.step(states) ^ machine.step(states)).mean()
+
+
 def test_a_short_run_learns_and_its_checkpoint_names_its_machine(tmp_path):
-    report = train_subleq(tmp_path / "c.pt", overflow="wrap", steps=200, **SMALL)
-    untrained = train_subleq(tmp_path / "u.pt", overflow="wrap", steps=1, **SMALL)
-    assert report.loss < 0.6 * untrained.loss
+    train_subleq(tmp_path / "c.pt", overflow="wrap", steps=200, **SMALL)
+    assert wrong_bits(tmp_path / "c.pt") < 1.5
     quantize_checkpoint(
         tmp_path / "c.pt", tmp_path / "m", weight_bits=8, activation_bits=8, states=64
     )
@@ -28,8 +34,8 @@ def test_a_short_run_learns_and_its_checkpoint_names_its_machine(tmp_path):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_it_trains_on_cuda(tmp_path):
-    report = train_subleq(tmp_path / "c.pt", steps=200, device="cuda", **SMALL)
-    assert report.loss < 0.6 * train_subleq(tmp_path / "u.pt", steps=1, **SMALL).loss
+    train_subleq(tmp_path / "c.pt", steps=200, device="cuda", **SMALL)
+    assert wrong_bits(tmp_path / "c.pt") < 1.5
 
 
 def test_the_checkpoint_computes_what_was_trained(tmp_path):
