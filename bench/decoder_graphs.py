@@ -1,9 +1,8 @@
 """Random decoders at random widths on random engines, each write checked under cocotb."""
 
-import argparse
 import random
 
-from bench.figures import Figures
+from bench.seeded import check_seeds
 from loopwire.hdl.append.design import compile_append
 from loopwire.model.fields import Field
 from loopwire.sim.core import drive_core
@@ -23,21 +22,13 @@ def design_of(seed):
     return shaped_decoder(graph, lanes, lanes * pick([1, 2, 3, 4]), family=family, **order)
 
 
-def main():
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--first", type=int, default=0, help="the first seed")
-    arguments.add_argument("--count", type=int, default=30)
-    options, values = arguments.parse_args(), 0
-    for seed in range(options.first, options.first + options.count):
-        design = design_of(seed)
-        print(f"  seed {seed}: {design.plan.shape}, {design.cycles_per_pass} cycles", flush=True)
-        with watch(design, simulator="icarus") as pins:
-            assert_decodes(design, drive_core(design, pins))
-            values += pins.values_checked
-    with Figures() as figures:
-        figures.add("decoders that are bit-exact", options.count)
-        figures.add("values compared", values)
+def check(seed):
+    design = design_of(seed)
+    print(f"  seed {seed}: {design.plan.shape}, {design.cycles_per_pass} cycles", flush=True)
+    with watch(design, simulator="icarus") as pins:
+        assert_decodes(design, drive_core(design, pins))
+        return pins.values_checked
 
 
 if __name__ == "__main__":
-    main()
+    check_seeds(check, __doc__, count=30, what="decoders")

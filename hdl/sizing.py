@@ -43,7 +43,7 @@ def workload(
     return Workload(
         jobs=tuple(lower(graph, fuse_products=not streamed, overlap=overlap, appends=appends)),
         positions=graph.positions,
-        token_bits=max(1, (graph.vocabulary - 1).bit_length()),
+        token_bits=graph.token_bits,
         streamed=streamed,
         overlap=overlap,
         appends=appends,

@@ -76,6 +76,10 @@ class Graph:
         return shape
 
     @property
+    def token_bits(self) -> int:
+        return max(1, (self.vocabulary - 1).bit_length())
+
+    @property
     def head(self) -> Argmax:
         head = self.ops[-1]
         assert isinstance(head, Argmax)

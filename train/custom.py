@@ -9,11 +9,10 @@ from torch import Tensor, nn
 
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
-from loopwire.model.importers import import_checkpoint
 from loopwire.model.progress import Progress, silent
 from loopwire.train.decisions import columns_of, decision_loss
 from loopwire.train.encoder import Encoder, EncoderShape, Noise
-from loopwire.train.report import Report, conclude
+from loopwire.train.report import Report, conclude_checkpoint
 from loopwire.train.trainer import Settings, Task, fit
 
 _BATCH = 128
@@ -26,7 +25,7 @@ class CustomTask(Task):
         self.network = Encoder(shape, positions=machine.positions, token_bits=bits)
 
     def matrices(self) -> list[nn.Parameter]:
-        return [each for each in self.network.layers.parameters() if each.ndim == 2]
+        return self.network.matrices()
 
     def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
         fields, places = self.network.fields, torch.arange(self.machine.positions).to(self.device)
@@ -72,5 +71,4 @@ def train_custom(
         device=device,
         progress=progress,
     )
-    parameters = sum(each.numel() for each in task.network.parameters())
-    return conclude(import_checkpoint(output), machine, history, Path(output), parameters)
+    return conclude_checkpoint(task.network, machine, history, Path(output))

@@ -127,6 +127,10 @@ class Encoder(nn.Module):
             stream = insides[-1].output
         return _linear(self.head, _normed(stream, noise), noise), insides
 
+    def matrices(self) -> list[nn.Parameter]:
+        """Those of the layers."""
+        return [each for each in self.layers.parameters() if each.ndim == 2]
+
     def load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Takes the weights that `checkpoint` gave, for a network of the same shape."""
         tensors, mean_sign = checkpoint["model_state"], self.signs.T / len(self.signs)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from torch import nn
 
 from loopwire.machines.machine import Machine
 from loopwire.model.graph import Graph
+from loopwire.model.importers import import_checkpoint
 from loopwire.train.trainer import History, plot_path
 
 _MOST_CHECKED = 20_000
@@ -45,3 +47,11 @@ def conclude(
         checked=checked,
         wrong=int((graph.step(states) != machine.step(states)).any(1).sum()),
     )
+
+
+def conclude_checkpoint(
+    network: nn.Module, machine: Machine, history: History, output: Path
+) -> Report:
+    """`conclude` for a network that was saved as the checkpoint `output`."""
+    parameters = sum(each.numel() for each in network.parameters())
+    return conclude(import_checkpoint(output), machine, history, output, parameters)

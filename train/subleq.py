@@ -8,10 +8,9 @@ import torch
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
-from loopwire.model.importers import import_checkpoint
 from loopwire.model.progress import Progress, silent
 from loopwire.train.encoder import MAX_LAYERS, EncoderShape
-from loopwire.train.report import Report, conclude
+from loopwire.train.report import Report, conclude_checkpoint
 from loopwire.train.subleq_tasks import Hardening, Learning
 from loopwire.train.trainer import Settings, fit
 
@@ -97,5 +96,4 @@ def train_subleq(
         after=history,
         **run,
     )
-    parameters = sum(each.numel() for each in task.network.parameters())
-    return conclude(import_checkpoint(output), machine, history, Path(output), parameters)
+    return conclude_checkpoint(task.network, machine, history, Path(output))

@@ -46,7 +46,7 @@ class _Stage(Task):
         self.network = Encoder(shape, positions=machine.positions, token_bits=8)
 
     def matrices(self) -> list[nn.Parameter]:
-        return [each for each in self.network.layers.parameters() if each.ndim == 2]
+        return self.network.matrices()
 
     def _batches(self, whole: Lesson, count: int) -> Iterator[Lesson]:
         parts = (part.to(self.device).chunk(count) for part in whole)

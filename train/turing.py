@@ -12,13 +12,12 @@ from loopwire.machines.machine import Tokens
 from loopwire.machines.turing.machine import Turing
 from loopwire.machines.turing.tokens import STATE_SHIFT
 from loopwire.machines.turing.universal import directions
-from loopwire.model.importers import import_checkpoint
 from loopwire.model.importers.lag_transformer import TURING_OUTPUTS
 from loopwire.model.progress import Progress, silent
 from loopwire.train.decisions import columns_of, decision_loss
 from loopwire.train.lag_network import HEADS, LagNetwork, LagShape
 from loopwire.train.mining import Miner
-from loopwire.train.report import Report, conclude
+from loopwire.train.report import Report, conclude_checkpoint
 from loopwire.train.trainer import ROUND_STEPS, Settings, Task, fit
 
 STEPS = 24_000
@@ -104,5 +103,4 @@ def train_turing(
         device=device,
         progress=progress,
     )
-    parameters = sum(each.numel() for each in task.network.parameters())
-    return conclude(import_checkpoint(output), task.machine, history, Path(output), parameters)
+    return conclude_checkpoint(task.network, task.machine, history, Path(output))

@@ -20,7 +20,6 @@ from loopwire.model.arithmetic import (
     accumulator_bits,
     limits,
     signed_bits,
-    weight_reach,
 )
 from loopwire.model.fields import features
 from loopwire.model.graph import Graph
@@ -77,7 +76,7 @@ class _Latent(nn.Module):
         change = self.bias.numpy(force=True) * self.bias_unit / np.where(factor, factor, np.inf)
         bias = output.bias + np.rint(change).astype(np.int64)
         # Larger weights may need one more bit of accumulator.
-        needed = accumulator_bits(weight_reach(weight, op.input_bits), bias) - OPERAND_BITS
+        needed = accumulator_bits(replace(op, weight=weight).reach, bias) - OPERAND_BITS
         more = max(0, needed - output.pre_shift)
         output = replace(output, pre_shift=output.pre_shift + more, shift=output.shift - more)
         return replace(op, weight=weight, output=replace(output, bias=bias))

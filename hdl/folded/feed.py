@@ -1,5 +1,8 @@
 """What hands weights, biases and scales to the pipeline."""
 
+from collections.abc import Sequence
+from itertools import accumulate
+
 from amaranth import Module, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -9,6 +12,11 @@ from loopwire.hdl.plan.parameters import Parameters
 from loopwire.hdl.plan.plan import Plan
 from loopwire.hdl.units.memory import READ_LATENCY, unpack
 from loopwire.hdl.units.pipeline import drive
+
+
+def first_words(counts: Sequence[int]) -> list[int | None]:
+    """Where each job's words start, if it has any, in a memory that holds them job after job."""
+    return [end - n if n else None for end, n in zip(accumulate(counts), counts, strict=True)]
 
 
 class Feed(Stage):

@@ -1,12 +1,12 @@
 """A decoder's biases and scales that differ by position: learned positions, and rotary angles."""
 
-from itertools import accumulate
 from typing import Any
 
 from amaranth import Module, Mux, Value
 from amaranth.lib.wiring import In, Out
 
 from loopwire.hdl.folded.beats import Timeline
+from loopwire.hdl.folded.feed import first_words
 from loopwire.hdl.folded.stage import Stage, lanes
 from loopwire.hdl.plan.parameters import to_bits, to_words
 from loopwire.hdl.plan.plan import Plan
@@ -74,7 +74,6 @@ class Positional(Stage):
                 to_bits(array[:, plan.shape.columns(job.segments)].swapaxes(0, 1), bits)
             )
         ]
-        bases = [end - n if n else None for end, n in zip(accumulate(counts), counts, strict=True)]
-        address = lookup(m, self.beat.job, bases, f"{kind}_base") + offset
+        address = lookup(m, self.beat.job, first_words(counts), f"{kind}_base") + offset
         address = register(m, address[: (shape.depth - 1).bit_length()], f"{kind}_address")
         return unpack(read_rom(m, shape, words, address, f"{kind}_word"), bits)

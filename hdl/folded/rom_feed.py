@@ -1,14 +1,13 @@
 """Weights, biases and scales from memory on chip."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib.wiring import In
 
 from loopwire.hdl.folded.beats import Timeline, only
-from loopwire.hdl.folded.feed import Feed
+from loopwire.hdl.folded.feed import Feed, first_words
 from loopwire.hdl.plan.parameters import Parameters, to_words
 from loopwire.hdl.plan.plan import Plan
 from loopwire.hdl.units.memory import MemoryShape, read_rom
@@ -71,8 +70,7 @@ class RomFeed(Feed):
         name: str,
         picking: tuple[Value, Value] | None = None,
     ) -> Value:
-        ends = zip(accumulate(counts), counts, strict=True)
-        base = lookup(m, beats[0].job, [end - n if n else None for end, n in ends], f"{name}_base")
+        base = lookup(m, beats[0].job, first_words(counts), f"{name}_base")
         address = Signal(range(sum(counts)), name=f"{name}_address", reset_less=True)
         first, stride = (base + picking[0], picking[1]) if picking else (base, 1)
         with m.If(beats[1].valid):

@@ -19,7 +19,7 @@ from loopwire.hdl.ports import LAG_PORTS
 from loopwire.hdl.resources import Resources
 from loopwire.hdl.sizing import size_engine
 from loopwire.hdl.target import Target
-from loopwire.hdl.unrolled.datapath import Datapath, may_fit, token_bits
+from loopwire.hdl.unrolled.datapath import Datapath, may_fit
 from loopwire.hdl.unrolled.engine import UnrolledEngine
 from loopwire.machines.lag import Emission
 from loopwire.model.graph import Graph
@@ -121,7 +121,7 @@ def compile_lag(
     graph: Graph, emissions: Sequence[Emission], target: Target, engine: str = "auto"
 ) -> LagDesign:
     """The fastest engine that fits beside the shortest queue, and then the longest queue."""
-    speller = Speller(emissions=emissions, token_bits=token_bits(graph), family=target.family)
+    speller = Speller(emissions=emissions, token_bits=graph.token_bits, family=target.family)
     least = _loop_resources(speller, CAPACITIES[0])
     room = replace(
         target, block_rams=target.block_rams - least.block_rams, luts=target.luts - least.luts

@@ -40,10 +40,6 @@ class Probe(NamedTuple):
     signed: bool
 
 
-def token_bits(graph: Graph) -> int:
-    return max(1, (graph.vocabulary - 1).bit_length())
-
-
 def _deciding_last(graph: Graph) -> Graph:
     return replace(graph, ops=(*graph.ops[:-1], replace(graph.head, last_only=True)))
 
@@ -78,7 +74,7 @@ class Datapath:
                 f"this model has {products:,}; use the folded engine"
             )
         self.graph, self.family = _deciding_last(graph), family
-        self.token_bits = token_bits(graph)
+        self.token_bits = graph.token_bits
         self.window = [
             Node(kind="token", low=0, high=(1 << self.token_bits) - 1, arrival=LUT_NS)
             for _ in range(graph.positions)
