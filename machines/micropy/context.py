@@ -1,0 +1,75 @@
+"""A context that can be searched as attention searches it, and that notes where it was read."""
+
+from collections.abc import Iterable
+
+from loopwire.machines.micropy import tokens as t
+
+_CONTENTS = (t.VALUE, t.NODE, t.TAIL)
+"""The kinds of token that a key can stand for."""
+
+
+class Context:
+    """`frame_read` and `entry_read` are the positions of a pass's two look-ups.
+
+    One that finds nothing, or is not made, reads the START token at position 0. `cached` counts
+    the tokens whose keys and values the next pass finds in the cache.
+    """
+
+    def __init__(self, tokens: Iterable[int]) -> None:
+        self.tokens = list(tokens)
+        self.arrow = self.frame_read = self.entry_read = self.cached = 0
+        self._entries: dict[int, int] = {}
+        self._writes: dict[int, int] = {}
+        self._index(1)
+
+    def append(self, token: int) -> None:
+        """Adds the token, or carries out PENCIL's reduction if it is [ret]."""
+        self.cached = len(self.tokens)
+        self.tokens.append(token)
+        if token == t.RET:
+            self.arrow, self.cached = 0, t.PENCIL.reduce(self.tokens)
+        elif token == t.ARROW:
+            self.arrow = self.cached
+        # What follows the arrow is a copy, and look-ups are for the original.
+        if not self.arrow:
+            self._index(self.cached)
+
+    def _index(self, start: int) -> None:
+        """Erased entries stay in the index, so each find is checked against the tokens."""
+        for position in range(start, len(self.tokens)):
+            key, token = self.tokens[position - 1], self.tokens[position]
+            if t.kind_of(token) in _CONTENTS:
+                self._entries[key] = position
+                if t.kind_of(key) >= t.CELL:
+                    self._writes[t.numeral_of(token)] = position
+
+    def _is_entry(self, position: int) -> bool:
+        live = 0 < position < (self.arrow or len(self.tokens))
+        return live and t.kind_of(self.tokens[position]) in _CONTENTS
+
+    def header(self, depth: int) -> list[int]:
+        """The four tokens after the [call] of a frame."""
+        self.frame_read = position = self._entries[t.keyed(t.SLOT, t.HEADER, depth)]
+        return self.tokens[position - 3 : position + 1]
+
+    def before_arrow(self) -> list[int]:
+        """The last three tokens before the arrow."""
+        self.frame_read = self.arrow
+        return self.tokens[self.arrow - 3 : self.arrow]
+
+    def look_up(self, key: int) -> int:
+        """The token that follows `key`, or START."""
+        position = self._entries.get(key, 0)
+        found = self._is_entry(position) and self.tokens[position - 1] == key
+        self.entry_read = position if found else 0
+        return self.tokens[self.entry_read]
+
+    def write(self, numeral: int) -> int:
+        """The cell of the live write that has this number, or START."""
+        position = self._writes.get(numeral, 0)
+        if self._is_entry(position):
+            cell, value = self.tokens[position - 1 : position + 1]
+            if t.kind_of(cell) >= t.CELL and t.numeral_of(value) == numeral:
+                self.entry_read = position
+                return cell
+        return t.START

@@ -1,0 +1,77 @@
+"""The small-step interpreter: a run, as the tokens that a network should emit."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.machines.micropy import tokens as t
+from loopwire.machines.micropy.context import Context
+from loopwire.machines.micropy.language import Outcome
+from loopwire.machines.micropy.prompt import MAX_VERSIONS, Prompt
+from loopwire.machines.micropy.rules import next_token
+
+MAX_DEPTH = MAX_WRITES = len(t.NUMERALS) - 1
+
+
+class PastLimit(LoopwireError):
+    """The program needs more than the context or the numerals hold."""
+
+
+class Step(NamedTuple):
+    """A completion ends in [ret] or [halt]."""
+
+    prompt: tuple[int, ...]
+    completion: tuple[int, ...]
+
+
+class Interpreter:
+    """`positions` is the most tokens that the context may hold, the newest included."""
+
+    def __init__(self, prompt: Prompt, positions: int) -> None:
+        if len(prompt.tokens) >= positions:
+            raise PastLimit(
+                f"the program's definitions and facts take {len(prompt.tokens):,} tokens; "
+                f"the context holds {positions:,}"
+            )
+        self.prompt, self.context, self._positions = prompt, Context(prompt.tokens), positions
+        first_frame, no_writes = prompt.tokens[-2:]
+        self._first_frame, self._no_writes = first_frame, t.numeral_of(no_writes)
+
+    @property
+    def halted(self) -> bool:
+        return self.context.tokens[-1] == t.HALT
+
+    def outcome(self) -> Outcome:
+        return self.prompt.outcome(self.context.tokens)
+
+    def emit(self) -> int:
+        """Add the next token to the context, and return it."""
+        context = self.context
+        context.entry_read = 0
+        token = next_token(context)
+        if len(context.tokens) == self._positions:
+            raise PastLimit(f"the stack grows past the context of {self._positions:,} tokens")
+        if token == self._first_frame:
+            raise PastLimit(f"the stack grows past {MAX_DEPTH} frames, which is the limit")
+        if t.kind_of(token) == t.VALUE and t.kind_of(cell := context.tokens[-1]) >= t.CELL:
+            self._require_room(cell, token)
+        context.append(token)
+        return token
+
+    def _require_room(self, cell: int, written: int) -> None:
+        if t.numeral_of(written) == self._no_writes:
+            raise PastLimit(
+                f"the program has more than {MAX_WRITES} live writes, which is the limit"
+            )
+        if t.numeral_of(cell) == t.NUMERALS[MAX_VERSIONS]:
+            raise PastLimit(
+                f"an object's attribute is given more than {MAX_VERSIONS} values, which is the limit"
+            )
+
+    def steps(self) -> Iterator[Step]:
+        """Until the program halts."""
+        while not self.halted:
+            prompt, completion = tuple(self.context.tokens), [self.emit()]
+            while completion[-1] not in (t.RET, t.HALT):
+                completion.append(self.emit())
+            yield Step(prompt, tuple(completion))

@@ -1,0 +1,67 @@
+"""MicroPy's abstract syntax."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from loopwire.machines.errors import LoopwireError
+
+TRUE, FALSE, UNIT, FAIL = CONSTANTS = ("true_", "false_", "unit_", "fail_")
+MAX_PARAMETERS = 8
+
+Value = str
+"""One of `CONSTANTS`, or an object's name."""
+Parameter = int
+"""Counted from 0, in the function around it."""
+
+
+class Operator(Enum):
+    SEQ = "Seq"
+    EQUAL = "Equal"
+    IF = "If"
+    TRY = "Try"
+    ASSERT = "Assert"
+    LOOKUP = "LookupAttr"
+    HAS = "HasAttr"
+    CALL = "call"
+
+
+class Form(NamedTuple):
+    """`name` is the attribute, which is no operand, or the function that is called."""
+
+    operator: Operator
+    operands: tuple["Expression", ...]
+    name: str = ""
+
+
+Expression = Value | Parameter | Form
+Fact = tuple[Value, str, Value]
+"""An object, an attribute and its value."""
+
+
+class Function(NamedTuple):
+    parameters: tuple[str, ...]
+    body: Expression
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """Of two facts about one attribute of an object, the later holds."""
+
+    entry: Expression
+    functions: Mapping[str, Function]
+    facts: tuple[Fact, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """`result` is None until the program ends. `attributes` has the facts and the live writes."""
+
+    result: Value | None
+    attributes: dict[Value, dict[str, Value]]
+
+
+class MissingAttribute(LoopwireError):
+    def __init__(self, holder: Value, attribute: str) -> None:
+        super().__init__(f"LookupAttr: {holder!r} has no attribute {attribute!r}")

@@ -1,0 +1,81 @@
+"""MicroPy as a machine: a decoder's context, the markers of its loop, and random runs."""
+
+import random
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.machines.machine import Guard, Tokens
+from loopwire.machines.micropy import tokens
+from loopwire.machines.micropy.grammar import random_program
+from loopwire.machines.micropy.interpreter import Interpreter, PastLimit
+from loopwire.machines.micropy.packing import Pack, pack
+from loopwire.machines.micropy.plans import compile_plan, random_plan
+from loopwire.machines.micropy.prompt import encode
+from loopwire.machines.sweep import Sweep
+
+MIN_CONTEXT, CONTEXT = 64, 1024
+
+USUAL_SIZES = (2, 3, 4, 6, 8, 12, 16, 24)
+"""Of random programs: the largest fill the context."""
+_PLANNED = 0.4
+_PACKS_PER_RUN = 4
+"""A program that never halts would otherwise crowd out all others."""
+_BY_TOKEN = "MicroPy's network is run a token at a time, not a state at a time"
+
+
+@dataclass(frozen=True)
+class MicroPy:
+    """`positions` is the context."""
+
+    positions: int = CONTEXT
+
+    name = "micropy"
+    vocabulary = tokens.VOCABULARY
+    pencil = tokens.PENCIL
+    stop = tokens.HALT
+
+    def __post_init__(self) -> None:
+        if type(self.positions) is not int or not MIN_CONTEXT <= self.positions <= CONTEXT:
+            raise LoopwireError(
+                f"MicroPy's context has {MIN_CONTEXT} to {CONTEXT:,} tokens, not {self.positions}"
+            )
+
+    @property
+    def guards(self) -> tuple[Guard, ...]:
+        return ()
+
+    def step(self, states: Tokens) -> Tokens:
+        raise LoopwireError(_BY_TOKEN)
+
+    def sweeps(self) -> tuple[Sweep, ...]:
+        return ()
+
+    def random_run(self, rng: random.Random, sizes: tuple[int, ...] = USUAL_SIZES) -> Interpreter:
+        """At the start of a program from the grammar or from a plan, with names at random."""
+        while True:
+            size, planned = rng.choice(sizes), rng.random() < _PLANNED
+            program = (
+                compile_plan(random_plan(rng, size), rng) if planned else random_program(rng, size)
+            )
+            with suppress(LoopwireError):
+                return Interpreter(encode(program, rng), self.positions)
+
+    def packs(
+        self, rng: np.random.Generator, tokens_each: int, sizes: tuple[int, ...] = USUAL_SIZES
+    ) -> Iterator[Pack]:
+        """Without end, of random runs."""
+        scalar_rng = random.Random(int(rng.integers(2**63)))
+        while True:
+            run = self.random_run(scalar_rng, sizes)
+            with suppress(PastLimit):
+                for _ in range(_PACKS_PER_RUN):
+                    yield pack(run, tokens_each)
+                    if run.halted:
+                        break
+
+    def sample(self, rng: np.random.Generator, count: int) -> Tokens:
+        raise LoopwireError(_BY_TOKEN)

@@ -1,0 +1,34 @@
+"""PENCIL: a context that forgets how it came by a result.
+
+before [call] thinking => result [ret]    becomes    before result
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pencil:
+    """The three marker tokens, which are all that the loop knows of a language."""
+
+    call: int
+    arrow: int
+    ret: int
+
+    def reduce(self, context: list[int]) -> int:
+        """Rewrite a context that ends in `ret`. Returns how many keys and values stay valid.
+
+        That is the prefix which the old and the new context share, short of the last token, whose
+        pass gives the next one. Raises ValueError, and changes nothing, if a marker is missing or
+        no token would be left.
+        """
+        backwards = context[::-1]
+        after_arrow = backwards.index(self.arrow)
+        start = len(context) - 1 - backwards.index(self.call, after_arrow)
+        result = context[len(context) - after_arrow : -1]
+        if not start + len(result):
+            raise ValueError("the context would be empty")
+        shared = 0
+        while shared < len(result) and result[shared] == context[start + shared]:
+            shared += 1
+        context[start:] = result
+        return min(start + shared, len(context) - 1)
