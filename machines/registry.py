@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.named_lag import NamedLag
 from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
 from loopwire.machines.text import Text
@@ -32,6 +33,7 @@ _FAMILIES = {
         create=WrappingSubleq, with_positions=lambda positions: WrappingSubleq(positions - 1)
     ),
     "turing": _Family(create=Turing, with_positions=lambda positions: Turing()),
+    "micropy": _Family(create=MicroPy, with_positions=MicroPy),
     "named-lag": _Family(
         create=NamedLag, with_positions=_not_by_size("only a JSON checkpoint names its tokens")
     ),

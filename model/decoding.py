@@ -25,11 +25,17 @@ class Decoding:
         require(0 <= self.logit_error < np.inf, f"bad logit error {self.logit_error}")
 
 
-def require_decoder(graph: Graph) -> None:
+def require_causal(graph: Graph, what: str) -> None:
     for op in graph.ops:
         if isinstance(op, Heads) and not op.causal:
             raise LoopwireError(
-                f"layer {op.name} attends to later tokens; a text model needs a causal mask"
+                f"layer {op.name} attends to later tokens; {what} needs a causal mask"
             )
-    if graph.head.last_only or graph.head.fields != (Field(size=graph.vocabulary),):
+    if graph.head.last_only:
+        raise LoopwireError(f"{what} gives a logit for every token at every position")
+
+
+def require_decoder(graph: Graph) -> None:
+    require_causal(graph, "a text model")
+    if graph.head.fields != (Field(size=graph.vocabulary),):
         raise LoopwireError("a text model gives a logit for every token at every position")

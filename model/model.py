@@ -15,11 +15,12 @@ from safetensors import SafetensorError, safe_open
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.registry import create_machine
 from loopwire.machines.text import Text
 from loopwire.model import float_ops, integer_ops
 from loopwire.model.codec import decode, encode
-from loopwire.model.decoding import Decoding, require_decoder
+from loopwire.model.decoding import Decoding, require_causal, require_decoder
 from loopwire.model.fields import Argmax
 from loopwire.model.files import atomic_file
 from loopwire.model.graph import Graph
@@ -39,6 +40,8 @@ def require_fit(graph: Graph, machine: Machine) -> None:
         )
     if isinstance(machine, Text):
         require_decoder(graph)
+    if isinstance(machine, MicroPy):
+        require_causal(graph, "a MicroPy model")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
