@@ -1,27 +1,36 @@
 """Muon for many small matrices."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+_BATCHED_ELEMENTS = 1 << 13
+"""Past this, padding costs more than a batch saves."""
 _MOMENTUM = 0.95
 _ITERATIONS = 5
 _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
 
 
 class Muon(torch.optim.Optimizer):
-    """The update of `torch.optim.Muon`, with all matrices in one float32 batch.
+    """The update of `torch.optim.Muon` in float32, with small matrices in one batch.
 
     That one takes them one by one in bfloat16, which on a CPU costs more than a small network.
     """
 
-    def __init__(self, matrices: Iterable[Tensor], *, lr: float, weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, matrices: Sequence[Tensor], *, lr: float, weight_decay: float) -> None:
+        small = max(matrix.numel() for matrix in matrices) <= _BATCHED_ELEMENTS
+        batches = [matrices] if small else [[matrix] for matrix in matrices]
+        groups = [{"params": batch} for batch in batches]
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
+        for group in self.param_groups:
+            self._update(group)
+
+    def _update(self, group: dict[str, Any]) -> None:
         matrices: list[Tensor] = group["params"]
         long, short = (max(side(matrix.shape) for matrix in matrices) for side in (max, min))
         # Rows and columns of zeros stay zero, so padding changes nothing.

@@ -208,9 +208,8 @@ class _Run:
             torch.autograd.backward(loss)
             nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
             for optimizer in self.optimizers:
-                optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * settings.rate_share(
-                    step
-                )
+                for group in optimizer.param_groups:
+                    group["lr"] = optimizer.defaults["lr"] * settings.rate_share(step)
                 optimizer.step()
                 optimizer.zero_grad()
             losses.append(loss.detach())

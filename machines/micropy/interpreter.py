@@ -65,7 +65,7 @@ class Interpreter:
             )
         if t.numeral_of(cell) == t.NUMERALS[MAX_VERSIONS]:
             raise PastLimit(
-                f"an object's attribute is given more than {MAX_VERSIONS} values, which is the limit"
+                f"an attribute gets more than {MAX_VERSIONS} values, which is the limit"
             )
 
     def steps(self) -> Iterator[Step]:

@@ -24,6 +24,8 @@ from loopwire.machines.micropy.tokens import Code
 MAX_VERSIONS = len(t.NUMERALS) - 1
 """One numeral stays free, so that a search for the next version comes up empty."""
 
+_STARTS = 3
+"""The first definition then has as many tokens to look back on as any other."""
 _Operands = tuple[tuple[Expression, bool], ...]
 """Each with whether it is in tail position."""
 _GUARD = "guard"
@@ -142,7 +144,7 @@ def encode(program: Program, rng: random.Random | None = None) -> Prompt:
     """
     encoder = _Encoder(program, rng)
     main = encoder.node(Code.MAIN, ((program.entry, False),), tail=False)
-    tokens = [t.START, *encoder.definitions()]
+    tokens = [t.START] * _STARTS + list(encoder.definitions())
     versions: Counter[tuple[Value, str]] = Counter()
     for holder, attribute, value in program.facts:
         if (version := versions[holder, attribute]) == MAX_VERSIONS:

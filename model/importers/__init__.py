@@ -5,21 +5,29 @@ from pathlib import Path
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine
+from loopwire.machines.micropy.machine import MicroPy
+from loopwire.machines.named_lag import NamedLag
 from loopwire.machines.registry import machine_for
 from loopwire.model.graph import Graph
 from loopwire.model.importers.checkpoint import read_checkpoint
 from loopwire.model.importers.lag_transformer import build_lag_graph
+from loopwire.model.importers.micropy import build_micropy_graph
 from loopwire.model.importers.named_json import holds_json, read_named_json
 from loopwire.model.importers.subleq_transformer import build_graph
 
 
-def _import(path: Path, heads: int | None) -> tuple[Graph, Machine | str | None]:
+def _import(
+    path: Path, heads: int | None, context: int | None = None
+) -> tuple[Graph, Machine | str | None]:
     """The graph, and what the file says of its machine."""
     try:
         if holds_json(path):
             return read_named_json(path, heads)
         checkpoint = read_checkpoint(path)
         recorded = checkpoint.config.get("machine")
+        if recorded == MicroPy.name:
+            machine = MicroPy() if context is None else MicroPy(context)
+            return build_micropy_graph(checkpoint.tensors, machine, heads), machine
         if recorded != "turing":
             return build_graph(checkpoint, heads), None if recorded is None else str(recorded)
         if heads not in (None, count := checkpoint.config.get("heads")):
@@ -35,10 +43,17 @@ def import_checkpoint(path: str | Path, *, heads: int | None = None) -> Graph:
 
 
 def import_with_machine(
-    path: str | Path, *, heads: int | None = None, machine: str | Custom | None = None
+    path: str | Path,
+    *,
+    heads: int | None = None,
+    machine: str | Custom | None = None,
+    context: int | None = None,
 ) -> tuple[Graph, Machine]:
-    """The network, and what it computes: as the file records it, else `machine`, else SUBLEQ."""
-    graph, recorded = _import(Path(path), heads)
+    """The network, and what it computes: as the file records it, else `machine`, else SUBLEQ.
+
+    `context` is for MicroPy, whose network has no table of positions.
+    """
+    graph, recorded = _import(Path(path), heads, context)
     if isinstance(machine, Custom):
         if recorded not in (None, machine.name):
             raise LoopwireError(f"{path}: it was not trained for a custom machine")
@@ -47,7 +62,8 @@ def import_with_machine(
         found = machine_for(recorded or machine or "subleq", graph.positions, graph.vocabulary)
         names = {found.name}
     else:
-        found, names = recorded, {recorded.name, "turing"}
+        found = recorded
+        names = {found.name, "turing"} if isinstance(found, NamedLag) else {found.name}
     if recorded and machine not in (None, *names):
         raise LoopwireError(f"{path}: it was trained for {found.name}, not for {machine}")
     return graph, found

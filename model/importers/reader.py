@@ -28,6 +28,10 @@ class Reader:
             raise LoopwireError(f"tensor {name} cannot be of type {tensor.dtype}")
         return tensor
 
+    def affine(self, name: str, rows: int | None, columns: int) -> tuple[Array, Array]:
+        weight = self.take(f"{name}.weight", rows, columns)
+        return weight, self.take(f"{name}.bias", len(weight))
+
     def emit(self, op: Op) -> str:
         self.ops.append(op)
         return op.name

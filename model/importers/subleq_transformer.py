@@ -21,10 +21,6 @@ class _Reader(Reader):
             raise LoopwireError(f"{name} points outside its embedding of {len(table)} rows")
         return np.asarray(table[indices])
 
-    def affine(self, name: str, rows: int | None, columns: int) -> tuple[Array, Array]:
-        weight = self.take(f"{name}.weight", rows, columns)
-        return weight, self.take(f"{name}.bias", len(weight))
-
     def norm(self, name: str, source: str, width: int) -> str:
         gain, bias = self.take(f"{name}.weight", width), self.take(f"{name}.bias", width)
         return self.emit(Norm(name=name, inputs=(source,), center=True, gain=gain, bias=bias))

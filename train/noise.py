@@ -1,0 +1,27 @@
+"""Noise in place of rounding, so that a network learns to bear being quantized."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Noise(NamedTuple):
+    """The size of a step of rounding: of normed values, and relative to a row's largest weight."""
+
+    values: float = 0.0
+    weights: float = 0.0
+
+    def normed(self, values: Tensor) -> Tensor:
+        return _jittered(values, self.values) if self.values else values
+
+    def linear(self, layer: nn.Linear, inputs: Tensor) -> Tensor:
+        weight: Tensor = layer.weight
+        if self.weights:
+            weight = _jittered(weight, self.weights * weight.detach().abs().amax(1, keepdim=True))
+        return F.linear(inputs, weight, layer.bias)
+
+
+def _jittered(values: Tensor, step: Tensor | float) -> Tensor:
+    return values + torch.empty_like(values).uniform_(-0.5, 0.5).mul_(step)
