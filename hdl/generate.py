@@ -124,7 +124,7 @@ def _ops(datapath: Datapath) -> list[dict[str, Any]]:
     ]
 
 
-def _parts(design: Core) -> dict[str, Any]:
+def describe_parts(design: Core) -> dict[str, Any]:
     engine = _engine_of(design)
     return {"jobs": _jobs(engine)} if isinstance(engine, Design) else {"ops": _ops(engine)}
 
@@ -147,7 +147,7 @@ def generate(
                 "positions": design.graph.positions,
                 "ports": _ports(design),
             },
-            "report.json": asdict(report) | _parts(design),
+            "report.json": asdict(report) | describe_parts(design),
         }
         for name, document in documents.items():
             (scratch / name).write_text(json.dumps(document, indent=2) + "\n")
