@@ -31,7 +31,8 @@ def quantize(
         Option(metavar="FILE.py:FACTORY", help="Text: FACTORY() returns the PyTorch module."),
     ] = None,
     context: Annotated[
-        int | None, Option(metavar="N", help="Text: the most tokens that the model reads.")
+        int | None,
+        Option(metavar="N", help="Text and MicroPy: the most tokens that the model reads."),
     ] = None,
     weight_bits: Bits = None,
     activation_bits: Bits = None,
@@ -47,18 +48,19 @@ def quantize(
     is_text = machine == "text" or (machine is None and (module or checkpoint.is_dir()))
     if is_text and heads is not None:
         raise LoopwireError("--heads is not for a text model, whose module knows them")
-    if not is_text and (module is not None or context is not None):
-        raise LoopwireError("--module and --context are for --machine text")
+    if not is_text and module is not None:
+        raise LoopwireError("--module is for --machine text")
     given: dict[str, Any] = {
         "weight_bits": weight_bits,
         "activation_bits": activation_bits,
         "calibration": calibration,
+        "context": context,
     }
     report: Report | TextReport
     with show_progress() as progress:
         given["progress"] = progress
         if is_text:
-            report = quantize_decoder(checkpoint, output, module=module, context=context, **given)
+            report = quantize_decoder(checkpoint, output, module=module, **given)
             verdict = (
                 f"Of {report.checked:,} held-out choices, {report.agreement:.2%} are the float "
                 f"model's. The worst logit error is {report.logit_error:.3g}."
@@ -66,7 +68,7 @@ def quantize(
         else:
             report = quantize_checkpoint(checkpoint, output, machine=machine, heads=heads, **given)
             verdict = (
-                f"Of {report.checked:,} fresh states, {report.wrong:,} are wrong and "
+                f"Of {report.checked:,} fresh {report.counted}, {report.wrong:,} are wrong and "
                 f"{report.changed:,} differ from the float model."
             )
     lines = [

@@ -8,12 +8,14 @@ def list_all(as_json: options.Json = False) -> None:
     """Show the bundled models and programs, the boards, and the tools found."""
     from loopwire.boards.board import BOARDS
     from loopwire.boards.tools import installed_tools
+    from loopwire.machines.micropy import loader as micropy
     from loopwire.machines.subleq import program as subleq
     from loopwire.machines.turing import loader as turing
     from loopwire.model.model import bundled_models
 
-    programs = {"subleq": subleq.bundled_programs(), "turing": turing.bundled_programs()}
-    every = [name for each in programs.values() for name in each]
+    loaders = {"subleq": subleq, "turing": turing, "micropy": micropy}
+    programs = {machine: loader.bundled_programs() for machine, loader in loaders.items()}
+    every = list(dict.fromkeys(name for each in programs.values() for name in each))
     names = {"models": bundled_models(), "programs": every, "boards": list(BOARDS)}
     tools = installed_tools()
     lines = [f"Models    {', '.join(names['models'])}", "Programs"]

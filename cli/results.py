@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from loopwire.sim.append_lockstep import TextRun
     from loopwire.sim.lag_lockstep import LagRun
     from loopwire.sim.lockstep import Run
+    from loopwire.sim.micropy_lockstep import MicroPyRun
 
 _CELLS_PER_LINE = 16
 
 
-def _summary(run: "Run | LagRun", details: str = "", judge: str = "the interpreter") -> str:
+def summary(
+    run: "Run | LagRun | MicroPyRun", details: str = "", judge: str = "the interpreter"
+) -> str:
     ending = "Halted" if run.halted else "In an endless loop" if run.endless else "Stopped"
     cycles = f", {run.cycles:,} cycles" if run.cycles else ""
     verdict = "" if run.mismatch else f", in agreement with {judge}"
@@ -25,7 +28,7 @@ def _summary(run: "Run | LagRun", details: str = "", judge: str = "the interpret
 
 
 def conclude(
-    run: "Run | LagRun | TextRun",
+    run: "Run | LagRun | TextRun | MicroPyRun",
     own: Mapping[str, object],
     lines: Sequence[str],
     remark: str | None,
@@ -56,7 +59,7 @@ def report_subleq(model: "Model", run: "Run", *, as_json: bool) -> None:
     output = run.output.decode(errors="replace")
     fields = {"memory": memory, "pc": pc, "output": output, "saturated": run.saturated}
     lines = [""] if run.output and not run.output.endswith(b"\n") else []
-    lines += [_summary(run), f"pc {pc}"]
+    lines += [summary(run), f"pc {pc}"]
     for start in range(0, len(memory), _CELLS_PER_LINE):
         cells = "".join(f"{cell:5}" for cell in memory[start : start + _CELLS_PER_LINE])
         lines.append(f"{start:3}:{cells}")
@@ -73,6 +76,6 @@ def report_turing(model: "Model", run: "LagRun", *, as_json: bool) -> None:
     fields = {"evaluated": run.evaluated, "full": run.full, "state": run.state, "tape": run.tape}
     judge = "the interpreter" if model.machine.name == "turing" else "the float model"
     details = f", {run.evaluated:,} evaluated" if run.cycles is None else ""
-    lines = [_summary(run, details, judge), f"state {run.state}", f"tape  {run.tape}"]
+    lines = [summary(run, details, judge), f"state {run.state}", f"tape  {run.tape}"]
     remark = f"the queue is full at {len(run.queue):,} tokens, so the tape cannot grow."
     conclude(run, fields, lines, remark if run.full else None, as_json=as_json)

@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from loopwire.cli import options
 from loopwire.cli.console import Display, show_progress
+from loopwire.cli.micropy import report_micropy
 from loopwire.cli.results import report_subleq, report_turing
 from loopwire.cli.text import Prompt, Request, Seed, Stop, Temperature, Words, continue_text
 from loopwire.machines.errors import LoopwireError
@@ -64,7 +65,7 @@ def _execute(
 ) -> None:
     from loopwire.machines.lag import LagMachine
     from loopwire.model.model import load_model
-    from loopwire.sim.run import run_program, run_turing
+    from loopwire.sim.run import run_micropy, run_program, run_turing
 
     model = load_model(source)
     if model.decoding:
@@ -77,12 +78,21 @@ def _execute(
         return
     if model.machine.name == "custom":
         raise LoopwireError(f"{source} is of a custom machine, which runs from Python: run_custom")
-    if request != Request():
+    is_micropy = model.machine.name == "micropy"
+    if request != Request(seed=request.seed if is_micropy else 0):
         raise LoopwireError(
             f"--prompt, --text, --stop, --temperature and --seed are for text, and {source} is not"
         )
     if program is None:
         raise LoopwireError(f"give a PROGRAM for {source} to run; `loopwire list` shows some")
+    if is_micropy:
+        if pc or text is not None:
+            raise LoopwireError("--pc and --input are not for MicroPy, whose input is its `facts`")
+        with show_progress() as progress:
+            on, seed = opener(model, progress), request.seed
+            ran = run_micropy(model, program, on, max_steps=max_steps, seed=seed, progress=progress)
+        report_micropy(ran, as_json=as_json)
+        return
     if isinstance(model.machine, LagMachine):
         if pc:
             raise LoopwireError(f"--pc is for SUBLEQ, and {source} is a Turing machine")

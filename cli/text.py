@@ -25,7 +25,9 @@ Words = Annotated[
 ]
 Stop = Annotated[int | None, Option(metavar="TOKEN", help="Text: end after this token id.")]
 Temperature = Annotated[float, Option(metavar="T", help="Text: 0 takes the likeliest token.")]
-Seed = Annotated[int, Option(metavar="N", help="Text: equal seeds give equal samples.")]
+Seed = Annotated[
+    int, Option(metavar="N", help="Text: equal seeds give equal samples. MicroPy: shuffle names.")
+]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from loopwire.cli import options
 from loopwire.cli.console import counted, show, show_progress
+from loopwire.cli.micropy import verify_steps
 from loopwire.machines.errors import LoopwireError
 
 if TYPE_CHECKING:
@@ -91,6 +92,13 @@ def tune(
     as_json: options.Json = False,
 ) -> None:
     """Widen an integer model's margins by training it further."""
+    from loopwire.model.model import load_model
+
+    if load_model(model).machine.name == "micropy":
+        raise LoopwireError(
+            f"{model} is a MicroPy model, which cannot be tuned; quantize its checkpoint with "
+            "wider --weight-bits or --activation-bits, or train it for longer"
+        )
     from loopwire.train.tuning import STEPS, tune
 
     with show_progress() as progress:
@@ -101,21 +109,27 @@ def tune(
 
 def verify(
     model: options.Model,
-    states: Annotated[int, _count("Random states to check.")] = 500_000,
+    states: Annotated[
+        int | None, _count("Random states to check. [default: 500000; MicroPy: 50000 steps]")
+    ] = None,
     search_states: Annotated[int, _count("States that the margin search tries.")] = 500_000,
     seed: Seed = 0,
     failure: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Where a failing state goes. [default: MODEL-failure.sq]"),
+        Option(metavar="FILE", help="Where a failing program goes. [default: MODEL-failure.*]"),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure how exact an integer model is."""
     from loopwire.model.model import load_model
     from loopwire.sim.failure import save_failure
-    from loopwire.sim.verify import verify
+    from loopwire.sim.verify import STATES, verify
 
     loaded = load_model(model)
+    if loaded.machine.name == "micropy":
+        verify_steps(loaded, model, states, seed, failure, as_json=as_json)
+        return
+    states = STATES if states is None else states
     with show_progress() as progress:
         found = verify(
             loaded, states=states, search_states=search_states, seed=seed, progress=progress

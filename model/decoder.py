@@ -14,20 +14,23 @@ _PER_COLUMN = ("bias", "scale", "cos", "sin")
 """The fields that may have a row for each position."""
 
 
-def _at(part: Any, position: int) -> Any:
-    """An op, or a part of one, with only this position's biases, scales and angles."""
+def at_positions(part: Any, positions: int | Tokens) -> Any:
+    """An op, or a part of one, with the biases, scales and angles of these positions."""
     changes = {}
     for field in fields(part):
         value = getattr(part, field.name)
-        if is_dataclass(value) and (cut := _at(value, position)) is not value:
+        if is_dataclass(value) and (cut := at_positions(value, positions)) is not value:
             changes[field.name] = cut
         elif field.name in _PER_COLUMN and isinstance(value, np.ndarray) and value.ndim == 2:
-            changes[field.name] = value[position]
+            changes[field.name] = value[positions]
     return replace(part, **changes) if changes else part
 
 
 class Decoder:
-    """For a float or an integer graph. A token's time is linear in the tokens before it."""
+    """For a float or an integer graph. A token's time is linear in the tokens before it.
+
+    Lowering `position` goes back to a prefix.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.position = graph, 0
@@ -40,7 +43,7 @@ class Decoder:
             arguments = [values[name] for name in op.inputs]
             if isinstance(op, Heads):
                 arguments[1:] = (self._extended(name, values[name]) for name in op.inputs[1:])
-            values[op.name] = _at(op, self.position).compute(*arguments)
+            values[op.name] = at_positions(op, self.position).compute(*arguments)
         self.position += 1
         return values[self.graph.head.inputs[0]][:, 0]
 

@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -30,6 +31,16 @@ _BLAS = ThreadpoolController()
 _HEAP_BYTES = 1 << 24
 
 Result = TypeVar("Result")
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For many small NumPy calls: each stays on the thread that makes it."""
+    # After freeing a block this large, glibc keeps smaller ones instead of returning them to
+    # the kernel. Faulting each temporary's pages in again would take a third of the time.
+    np.empty(_HEAP_BYTES, np.uint8)
+    with _BLAS.limit(limits=1, user_api="blas"):
+        yield
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -138,10 +149,7 @@ class Graph:
         widest = max(self.positions, *(shape.width for shape in self.shapes.values()))
         size = max(1, _BATCH_ELEMENTS // (self.positions * widest))
         parts = [tokens[start : start + size] for start in range(0, len(tokens), size)]
-        # After freeing a block this large, glibc keeps smaller ones instead of returning them to
-        # the kernel. Faulting each temporary's pages in again would take a third of the time.
-        np.empty(_HEAP_BYTES, np.uint8)
-        with _BLAS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(os.cpu_count()) as pool:
+        with on_one_core(), ThreadPoolExecutor(os.cpu_count()) as pool:
             # A program runs one state at a time, and should not start a thread for each.
             return list(pool.map(work, parts) if len(parts) > 1 else map(work, parts))
 

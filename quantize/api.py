@@ -9,12 +9,14 @@ from threadpoolctl import threadpool_limits
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine, Tokens
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.model.files import atomic_file
 from loopwire.model.graph import Graph
 from loopwire.model.importers import import_with_machine
 from loopwire.model.model import Model, require_fit, save_model
 from loopwire.model.progress import Progress, silent
 from loopwire.quantize.job import Job, affordable_states
+from loopwire.quantize.micropy import STEPS, quantize_micropy
 from loopwire.quantize.report import NoWidthsSuffice, Report, TextReport
 from loopwire.quantize.state_file import read_sequences, read_states
 from loopwire.quantize.text import quantize_text
@@ -36,6 +38,11 @@ def _new_model(output: Path, *inputs: str | Path | None) -> AbstractContextManag
         if output.exists() and Path(source).exists() and output.samefile(source):
             raise LoopwireError(f"{output} is an input; name another file for the model")
     return atomic_file(output)
+
+
+def _refuse_calibration(calibration: object) -> None:
+    if calibration is not None:
+        raise LoopwireError("MicroPy is calibrated on random programs, and takes no --calibration")
 
 
 def quantize_decoder(
@@ -78,6 +85,7 @@ def quantize_checkpoint(
     *,
     machine: str | Custom | None = None,
     heads: int | None = None,
+    context: int | None = None,
     weight_bits: int | None = None,
     activation_bits: int | None = None,
     calibration: Path | None = None,
@@ -87,10 +95,16 @@ def quantize_checkpoint(
     """Write the model file for a checkpoint. On any error, `output` stays as it was.
 
     `machine` is needed only where the checkpoint records none and is not for SUBLEQ, and for
-    a machine of your own.
+    a machine of your own. `context` is for MicroPy.
     """
     with _new_model(Path(output), checkpoint, calibration) as scratch:
-        graph, interpreter = import_with_machine(checkpoint, heads=heads, machine=machine)
+        graph, interpreter = import_with_machine(
+            checkpoint, heads=heads, machine=machine, context=context
+        )
+        if isinstance(interpreter, MicroPy):
+            _refuse_calibration(calibration)
+        elif context is not None:
+            raise LoopwireError(f"--context is for text and MicroPy, not for {interpreter.name}")
         model, report = quantize_graph(
             graph,
             interpreter,
@@ -118,13 +132,16 @@ def quantize_graph(
 
     `calibration` adds to the sampled calibration states. `states` is how many the search and the
     check each use; by default it follows the graph's cost. Raises `NoWidthsSuffice` only if
-    neither width is given.
+    neither width is given. For MicroPy, a state is a step of a random program.
     """
     require_fit(graph, machine)
     weights, activations = choices_of(weight_bits, activation_bits)
     widest = Widths.of(weights[-1], activations[-1])
     if states is not None and states < 1:
         raise LoopwireError(f"at least one state must be checked, not {states}")
+    if isinstance(machine, MicroPy):
+        _refuse_calibration(calibration)
+        return quantize_micropy(graph, machine, weights, activations, states or STEPS, progress)
     # More threads would sum in another order, and the file would depend on the core count.
     with threadpool_limits(1, "blas"):
         job = Job(graph, machine, states or affordable_states(graph), calibration, progress)

@@ -1,16 +1,19 @@
 """What a float graph's values look like on sample inputs, gathered batch by batch."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
+from loopwire.machines.micropy.packing import Pack
 from loopwire.model.fields import features
 from loopwire.model.float_ops import Attention, Embed, Linear
 from loopwire.model.graph import Graph
 from loopwire.model.op import TOKENS, Array
+from loopwire.model.packed import Packed
 from loopwire.model.progress import Progress, silent
 
 _CHANGED_WEIGHT = 4
@@ -28,6 +31,9 @@ class Range:
     def add(self, values: Array) -> None:
         self.low = np.minimum(self.low, values.min(0).min(0))
         self.high = np.maximum(self.high, values.max(0).max(0))
+
+    def widen(self, factor: float) -> None:
+        self.low, self.high = factor * self.low, factor * self.high
 
     @property
     def peak(self) -> Array:
@@ -80,6 +86,8 @@ class Calibration:
     """Of what each matrix multiplies, by `operand_name`."""
     text: bool = False
     """Near ties need every bit, so sums are cut no further than they must be."""
+    shared_angles: bool = False
+    """Whether all rotations scale by the same cosines and sines, which hardware stores once."""
 
 
 def operand_name(op: Linear) -> str:
@@ -95,40 +103,75 @@ def _row_weights(tokens: Tokens, decided: Tokens) -> Array:
     return weights
 
 
+class _Observer:
+    def __init__(self, graph: Graph, *, text: bool) -> None:
+        self._graph, self._text = graph, text
+        self._ranges: dict[str, Range] = defaultdict(Range)
+        self._top_scores: dict[str, Range] = defaultdict(Range)
+        self._moments: dict[str, Moments] = defaultdict(Moments)
+
+    def add(self, values: dict[str, Array], weights: Array) -> None:
+        operands = {}
+        for op in self._graph.ops[:-1]:
+            self._ranges[op.name].add(values[op.name])
+            if not self._ranges[op.name].peak.max() < 1e15:
+                raise LoopwireError(f"layer {op.name}: its values overflow in float32")
+            if isinstance(op, Embed):
+                tokens = values[TOKENS][:, -values[op.name].shape[1] :]
+                operands[operand_name(op)] = features(op.fields, tokens)
+            elif isinstance(op, Linear):
+                operands[operand_name(op)] = values[op.inputs[0]]
+        for name, operand in operands.items():
+            self._moments[name].add(operand, weights, name in values or not self._text)
+
+    def add_scores(self, op: Attention, arguments: list[Array]) -> None:
+        query, key, _ = op.split(*arguments)
+        self._top_scores[op.name].add(op.scores(query, key).max(-1).swapaxes(1, 2))
+
+    def calibration(self) -> Calibration:
+        return Calibration(
+            graph=self._graph,
+            ranges=dict(self._ranges),
+            top_scores=dict(self._top_scores),
+            moments=dict(self._moments),
+            text=self._text,
+        )
+
+
+def _attention_ops(graph: Graph) -> list[Attention]:
+    return [op for op in graph.ops if isinstance(op, Attention)]
+
+
 def calibrate(
     graph: Graph, tokens: Tokens, progress: Progress = silent, *, text: bool = False
 ) -> Calibration:
     """In `text` all positions weigh alike, and a rare token's embedding matters as any other's."""
-    ranges: dict[str, Range] = defaultdict(Range)
-    top_scores: dict[str, Range] = defaultdict(Range)
-    moments: dict[str, Moments] = defaultdict(Moments)
+    observer = _Observer(graph, text=text)
     elements = graph.positions * sum(shape.width for shape in graph.shapes.values())
     size = max(1, _TRACE_ELEMENTS // elements)
     for start in range(0, len(tokens), size):
         progress("Calibrating", start, len(tokens))
         with np.errstate(all="ignore"):
             values = graph.trace(tokens[start : start + size])
-        operands = {}
-        for op in graph.ops[:-1]:
-            ranges[op.name].add(values[op.name])
-            if not ranges[op.name].peak.max() < 1e15:
-                raise LoopwireError(f"layer {op.name}: its values overflow in float32")
-            arguments = graph.arguments(op, values)
-            if isinstance(op, Embed):
-                operands[operand_name(op)] = features(op.fields, arguments[0])
-            elif isinstance(op, Linear):
-                operands[operand_name(op)] = values[op.inputs[0]]
-            elif isinstance(op, Attention):
-                query, key, _ = op.split(*arguments)
-                top_scores[op.name].add(op.scores(query, key).max(-1).swapaxes(1, 2))
         weights = _row_weights(values[TOKENS], values[graph.head.name])
-        for name, operand in operands.items():
-            correlated = name in values or not text
-            moments[name].add(operand, np.ones_like(weights) if text else weights, correlated)
-    return Calibration(
-        graph=graph,
-        ranges=dict(ranges),
-        top_scores=dict(top_scores),
-        moments=dict(moments),
-        text=text,
-    )
+        observer.add(values, np.ones_like(weights) if text else weights)
+        for op in _attention_ops(graph):
+            observer.add_scores(op, graph.arguments(op, values))
+    return observer.calibration()
+
+
+def calibrate_packs(
+    graph: Graph, packs: Sequence[Pack], progress: Progress = silent
+) -> Calibration:
+    """As for text, but what a pass computes after a token that is not the newest does not count."""
+    observer = _Observer(graph, text=True)
+    for done, pack in enumerate(packs):
+        progress("Calibrating", done, len(packs))
+        packed = Packed(graph, pack)
+        with np.errstate(all="ignore"):
+            values = packed.trace()
+        observer.add(values, np.ones(values[TOKENS].shape, np.float32))
+        for op in _attention_ops(graph):
+            for masked, arguments in packed.blocks(op, values):
+                observer.add_scores(masked, arguments)
+    return observer.calibration()

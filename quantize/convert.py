@@ -13,7 +13,7 @@ from loopwire.model.graph import Graph
 from loopwire.model.op import Array, Op
 from loopwire.quantize import grid, tables
 from loopwire.quantize.calibrate import Calibration, calibrate, operand_name
-from loopwire.quantize.formats import HEADROOM, Format, Formats
+from loopwire.quantize.formats import ANGLE_BITS, HEADROOM, Format, Formats
 from loopwire.quantize.prepare import bias_of, prepare
 from loopwire.quantize.requantizers import representable, requantizer
 from loopwire.quantize.weights import best_steps, candidate_steps, round_weights
@@ -178,8 +178,12 @@ class _Converter:
 
     def _rotate(self, op: float_ops.Rotate) -> Op:
         source, result = self.formats[op.inputs[0]], self.formats[op.name]
+        widths = self.widths
+        if self.calibration.shared_angles:
+            widths = Widths.of(widths.weight, ANGLE_BITS)
+        reach = 1 << source.bits - 1
         cos, sin = (
-            self.requantizer(factors / result.step, 0.0, 1 << source.bits - 1, result.bits)
+            self.requantizer(factors / result.step, 0.0, reach, result.bits, widths=widths)
             for factors in (op.cos * source.step, op.sin * source.step[op.partner])
         )
         return integer_ops.Rotate(

@@ -1,6 +1,6 @@
 """What the integers of each value stand for, chosen from the ranges that calibration saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,8 @@ from loopwire.quantize.widths import Widths
 
 HEADROOM = 1.1
 """How far beyond the calibrated range a value can go before it saturates."""
+ANGLE_BITS = 8
+"""The binary places of shared cosines and sines."""
 
 _MIN_NORM_REACH = 2**-6
 _TINY = 1e-12
@@ -95,6 +97,9 @@ class Formats(dict[str, Format]):
             source = ranges[op.inputs[0]].peak
             terms = np.vstack([op.cos * source, op.sin * source[op.partner]])
             peak = np.maximum(peak, np.abs(terms).max(0))
+            if self._calibration.shared_angles:
+                peak = np.maximum(peak, source)
+                peak = np.maximum(peak, peak[op.partner])
         return np.asarray(HEADROOM * peak)
 
     def _takes_offset(self, name: str) -> bool:
@@ -175,7 +180,10 @@ class Formats(dict[str, Format]):
 
     def _own_format(self, op: Op) -> Format:
         """For a value whose readers take any format."""
-        width = self._width(op.name)
+        width, (reader, *others) = self._width(op.name), self._graph.readers(op.name)
+        if self._calibration.shared_angles and isinstance(reader, Rotate) and not others:
+            turned = self[reader.name]
+            return replace(turned, step=turned.step.astype(np.float64) * (1 - 2.0**-ANGLE_BITS))
         if isinstance(op, Norm):
             return _fit(self.norm_reach * width**0.5, self._bits, width)
         if isinstance(op, Multiply):

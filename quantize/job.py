@@ -27,9 +27,13 @@ from loopwire.quantize.widths import Widths
 
 DEFAULT_BITS = 8
 """For a float model that is too seldom right to guide a search."""
+UNGUIDED = (
+    "The float model is almost never clearly right, so it cannot guide a search; "
+    f"widths that were not given are {DEFAULT_BITS} bits."
+)
 
-_LEAST_HELD_SHARE = 0.05
-_EXCUSED_SHARE = 0.01
+LEAST_HELD_SHARE = 0.05
+EXCUSED_SHARE = 0.01
 """Beside the float model's own mistakes, this many more are no reason to refuse a model."""
 _MULTIPLY_ADDS = 2e11
 """What one pass over the search's states, or over the final check's, may cost."""
@@ -50,6 +54,20 @@ def multiply_adds(graph: Graph) -> int:
 
 def affordable_states(graph: Graph) -> int:
     return int(np.clip(_MULTIPLY_ADDS / (graph.positions * multiply_adds(graph)), *_STATE_COUNTS))
+
+
+def default_widths(weights: Sequence[int], activations: Sequence[int]) -> Widths:
+    bits = (each[0] if len(each) == 1 else DEFAULT_BITS for each in (weights, activations))
+    return Widths.of(*bits)
+
+
+def float_notes(wrong: int, tied: int, checked: str) -> list[str]:
+    return [
+        f"The float model is itself {what} on {count:,} of {checked}; "
+        "the integer model is not held to those."
+        for count, what in ((wrong, "wrong"), (tied, "nearly tied"))
+        if count
+    ]
 
 
 @dataclass(frozen=True)
@@ -99,20 +117,16 @@ class Job:
         given = [len(choices) == 1 for choices in (weights, activations)]
         if all(given):
             return self.unsearched(widest)
-        if self.first_look.held.mean() < _LEAST_HELD_SHARE:
-            self.notes.append(
-                "The float model is almost never clearly right, so it cannot guide a search; "
-                f"widths that were not given are {DEFAULT_BITS} bits."
-            )
-            bits = (each[0] if len(each) == 1 else DEFAULT_BITS for each in (weights, activations))
-            return self.unsearched(Widths.of(*bits))
+        if self.first_look.held.mean() < LEAST_HELD_SHARE:
+            self.notes.append(UNGUIDED)
+            return self.unsearched(default_widths(weights, activations))
 
         search = Search(self.calibration, self.fresh_reference(self.states), self.progress)
         for conversion in search.sufficient(weights, activations):
             if not (check := self.check(conversion, self.states)).lost.any():
                 return check
         check = self.check(convert(self.calibration, widest), self.states)
-        excused = _EXCUSED_SHARE * check.reference.wrong.sum()
+        excused = EXCUSED_SHARE * check.reference.wrong.sum()
         # Without a rule, most sampled windows are ones that no run meets and no training saw.
         if check.lost.sum() > excused and not any(given) and not isinstance(self.machine, NamedLag):
             sentence, layer = self.blame(check)
@@ -135,12 +149,7 @@ class Job:
         checked = len(reference.states)
         float_wrong = int(reference.wrong.sum())
         float_tied = int((reference.tied & ~reference.wrong).sum())
-        for count, what in ((float_wrong, "wrong"), (float_tied, "nearly tied")):
-            if count:
-                self.notes.append(
-                    f"The float model is itself {what} on {count:,} of {checked:,} states; "
-                    "the integer model is not held to those."
-                )
+        self.notes += float_notes(float_wrong, float_tied, f"{checked:,} states")
         if check.lost.any():
             self.notes.append(self.blame(check)[0])
         wrong = decisions.differ(reference.expected)

@@ -7,7 +7,7 @@ import numpy as np
 from loopwire.machines.machine import Tokens
 from loopwire.model.float_ops import Attention, Linear
 from loopwire.model.graph import Graph
-from loopwire.quantize.calibrate import calibrate
+from loopwire.quantize.calibrate import Range, calibrate
 from loopwire.quantize.grid import on_grid
 from loopwire.quantize.prepare import bias_of
 
@@ -17,10 +17,13 @@ _STATES = 64
 def center_keys(graph: Graph, tokens: Tokens) -> Graph:
     """What all keys have in common moves a row's scores alike, which softmax ignores. Left in, it
     would take bits from the keys and from the scores. The graph must have been prepared."""
-    keys = {op.inputs[1] for op in graph.ops if isinstance(op, Attention)}
-    if not keys or on_grid(graph):
+    if not any(isinstance(op, Attention) for op in graph.ops) or on_grid(graph):
         return graph
-    ranges = calibrate(graph, tokens[:_STATES]).ranges
+    return center_keys_within(graph, calibrate(graph, tokens[:_STATES]).ranges)
+
+
+def center_keys_within(graph: Graph, ranges: dict[str, Range]) -> Graph:
+    keys = {op.inputs[1] for op in graph.ops if isinstance(op, Attention)}
 
     def centered(op: Linear) -> Linear:
         middle = (ranges[op.name].low + ranges[op.name].high) / 2

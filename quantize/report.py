@@ -25,6 +25,8 @@ class Report:
     worst_margin: float | None
     """The least lead in logits of the integer model's right answers, if it has any."""
     notes: tuple[str, ...]
+    counted: str = "states"
+    """Or, for MicroPy, steps."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwire.machines.micropy.writer import write_source
 from loopwire.machines.subleq.execution import describe, execute
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.model.files import atomic_file
 from loopwire.model.model import Model
+from loopwire.sim.micropy_verify import WrongStep
 
 
 class Failure(NamedTuple):
@@ -18,6 +20,20 @@ class Failure(NamedTuple):
 
     path: Path
     pc: int
+
+
+def _unused(name: str, suffix: str) -> Path:
+    paths = (Path(f"{name}-failure{f'-{n}' * (n > 1)}.{suffix}") for n in count(1))
+    return next(each for each in paths if not each.exists())
+
+
+def save_wrong_step(wrong: WrongStep, path: str | Path | None = None, name: str = "model") -> Path:
+    """Without a `path`, the program goes into a new file `NAME-failure.micropy`."""
+    path = _unused(name, "micropy") if path is None else Path(path)
+    with atomic_file(path) as scratch:
+        source = write_source(wrong.program)
+        scratch.write_text(f"# Run this with {wrong.options}.\n\n{source}", "utf-8")
+    return path
 
 
 def save_failure(
@@ -28,9 +44,7 @@ def save_failure(
     machine, tokens = model.machine, np.array(state)
     if not isinstance(machine, Subleq):
         return None
-    if path is None:
-        names = (Path(f"{name}-failure{f'-{n}' * (n > 1)}.sq") for n in count(1))
-        path = next(each for each in names if not each.exists())
+    path = _unused(name, "sq") if path is None else path
     memory, pc = machine.decode(tokens)
     step = next(execute(machine, tokens, lambda: None))
     wrong = describe(machine, step, model.integer_graph.step(tokens[None])[0])

@@ -5,10 +5,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag import LagMachine
 from loopwire.machines.machine import Tokens
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.machines.subleq.program import load_program
 from loopwire.machines.text import Text
@@ -25,12 +28,16 @@ from loopwire.sim.backend import Backend, Network
 from loopwire.sim.custom_lockstep import follow
 from loopwire.sim.lag_backend import LagBackend
 from loopwire.sim.lockstep import Lockstep, Run
+from loopwire.sim.micropy_lockstep import MicroPyLockstep, MicroPyRun
+from loopwire.sim.micropy_program import MicroPyProgram, micropy_of, naming, prompt_for
+from loopwire.sim.pencil_backend import PencilBackend
+from loopwire.sim.pencil_network import PencilNetwork
 
 if TYPE_CHECKING:
     from loopwire.hdl.core import Core
     from loopwire.sim.lag_lockstep import LagRun
 
-AnyBackend = Backend | LagBackend | AppendBackend
+AnyBackend = Backend | LagBackend | AppendBackend | PencilBackend
 
 # Amaranth, cocotb and Numba each take half a second to import, so only a run that needs one does.
 
@@ -40,6 +47,8 @@ def _on_cpu(model: Model, graph: Graph) -> AbstractContextManager[AnyBackend]:
     if model.decoding:
         logit_step = model.decoding.logit_step if graph is model.float_graph else None
         return nullcontext(AppendNetwork(graph, logit_step))
+    if isinstance(machine, MicroPy):
+        return nullcontext(PencilNetwork(graph, machine.pencil, machine.stop))
     if not isinstance(machine, LagMachine):
         return nullcontext(Network(graph))
     from loopwire.sim.lag_network import LagNetwork
@@ -173,6 +182,35 @@ def run_text(
     with on or on_integers(model) as backend:
         if not isinstance(backend, AppendBackend):
             raise LoopwireError("the model is for text, and the back end is not")
+        return lockstep.run(backend)
+
+
+def starting_context(model: Model, program: MicroPyProgram) -> Tokens:
+    """What a MicroPy model's context holds before the first pass."""
+    return np.array(prompt_for(model, program).tokens)
+
+
+def run_micropy(
+    model: Model,
+    program: MicroPyProgram,
+    on: AbstractContextManager[AnyBackend] | None = None,
+    *,
+    max_steps: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> MicroPyRun:
+    """Like `run_program`, for MicroPy. A `seed` other than 0 gives the names random tokens.
+
+    A missing attribute, or a program that passes a limit, is a `LoopwireError`.
+    """
+    _require_steps(max_steps)
+    prompt = prompt_for(model, program, seed)
+    lockstep = MicroPyLockstep(prompt, micropy_of(model).positions, max_steps, progress)
+    with naming(program):
+        lockstep.rehearse()
+    with on or on_integers(model) as backend, naming(program):
+        if not isinstance(backend, PencilBackend):
+            raise LoopwireError("the model is for MicroPy, and the back end is not")
         return lockstep.run(backend)
 
 

@@ -105,7 +105,7 @@ def test_a_folder_must_match_its_config_and_runs_no_code(loopwire, change, cause
         ("quantize m -o n --module a.py:f", "--context N"),
         ("quantize m -o n --module a.py:f --context 1", "2 to 4,096"),
         ("quantize m -o n --module a.py:f --context 4", "a.py: cannot read it"),
-        ("quantize m -o n --context 4", "are for --machine text"),
+        ("quantize m -o n --machine subleq --module a.py:f", "is for --machine text"),
         ("quantize . -o n", "no config.json"),
     ],
 )

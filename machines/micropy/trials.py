@@ -1,0 +1,78 @@
+"""Random runs on which a network is judged, in whole steps."""
+
+import random
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loopwire.machines.errors import LoopwireError
+from loopwire.machines.machine import Tokens
+from loopwire.machines.micropy import tokens as t
+from loopwire.machines.micropy.grammar import random_program
+from loopwire.machines.micropy.interpreter import Interpreter
+from loopwire.machines.micropy.language import Program
+from loopwire.machines.micropy.machine import _PLANNED, USUAL_SIZES, MicroPy
+from loopwire.machines.micropy.packing import Pack, pack
+from loopwire.machines.micropy.plans import compile_plan, random_plan
+from loopwire.machines.micropy.prompt import Prompt, encode
+
+_MOST_TOKENS = 1536
+"""Of one run, so that long ones do not crowd out all others."""
+_SEEDS = 1 << 31
+
+
+def named(program: Program, seed: int) -> Prompt:
+    """Names are given in order for seed 0, and otherwise drawn at random, as in training."""
+    return encode(program, random.Random(seed) if seed else None)
+
+
+class Trial(NamedTuple):
+    """`starts` has, for each step, its first token's place among the pack's answers."""
+
+    program: Program
+    seed: int
+    pack: Pack
+    starts: Tokens
+
+    def least(self, per_token: NDArray[Any]) -> NDArray[Any]:
+        """Per step."""
+        return np.minimum.reduceat(per_token, self.starts)
+
+
+def _new_steps(run: Pack) -> list[int]:
+    """Where each step's answers end, up to the first step that an endless loop repeats."""
+    contexts = [0] * len(run.tokens)
+    for row, (token, parent) in enumerate(
+        zip(run.tokens.tolist(), run.parents.tolist(), strict=True)
+    ):
+        contexts[row] = hash((contexts[parent], token))
+    ends: dict[int, int] = {}
+    for last in np.flatnonzero((run.answers == t.RET) | (run.answers == t.HALT)).tolist():
+        if ends.setdefault(contexts[run.asked[last]], last + 1) != last + 1:
+            break
+    return list(ends.values())
+
+
+def _any_program(rng: random.Random) -> Program:
+    size, planned = rng.choice(USUAL_SIZES), rng.random() < _PLANNED
+    return compile_plan(random_plan(rng, size), rng) if planned else random_program(rng, size)
+
+
+def trials(machine: MicroPy, rng: np.random.Generator, steps: int) -> Iterator[Trial]:
+    """Programs from the grammar and from plans, with that many steps in all."""
+    scalar_rng = random.Random(int(rng.integers(2**63)))
+    while steps > 0:
+        program, seed = _any_program(scalar_rng), scalar_rng.randrange(1, _SEEDS)
+        with suppress(LoopwireError):
+            run = pack(Interpreter(named(program, seed), machine.positions), _MOST_TOKENS)
+            if ends := _new_steps(run)[:steps]:
+                steps -= len(ends)
+                yield Trial(program, seed, _shortened(run, ends[-1]), np.array([0, *ends[:-1]]))
+
+
+def _shortened(run: Pack, answers: int) -> Pack:
+    rows = run.asked[answers - 1] + 1
+    return Pack(*(part[:rows] for part in run[:4]), *(part[:answers] for part in run[4:]))
