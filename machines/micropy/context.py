@@ -11,13 +11,14 @@ _CONTENTS = (t.VALUE, t.NODE, t.TAIL)
 class Context:
     """`frame_read` and `entry_read` are the positions of a pass's two look-ups.
 
-    One that finds nothing, or is not made, reads the START token at position 0. `cached` counts
-    the tokens whose keys and values the next pass finds in the cache.
+    One that finds nothing, or is not made, reads the START token at position 0. The second one
+    `sought` a key, the numeral of a write, or 0 for nothing. `cached` counts the tokens whose keys
+    and values the next pass finds in the cache.
     """
 
     def __init__(self, tokens: Iterable[int]) -> None:
         self.tokens = list(tokens)
-        self.arrow = self.frame_read = self.entry_read = self.cached = 0
+        self.arrow = self.frame_read = self.entry_read = self.sought = self.cached = 0
         self._entries: dict[int, int] = {}
         self._writes: dict[int, int] = {}
         self._index(1)
@@ -59,14 +60,14 @@ class Context:
 
     def look_up(self, key: int) -> int:
         """The token that follows `key`, or START."""
-        position = self._entries.get(key, 0)
+        self.sought, position = key, self._entries.get(key, 0)
         found = self._is_entry(position) and self.tokens[position - 1] == key
         self.entry_read = position if found else 0
         return self.tokens[self.entry_read]
 
     def write(self, numeral: int) -> int:
         """The cell of the live write that has this number, or START."""
-        position = self._writes.get(numeral, 0)
+        self.sought, position = numeral, self._writes.get(numeral, 0)
         if self._is_entry(position):
             cell, value = self.tokens[position - 1 : position + 1]
             if t.kind_of(cell) >= t.CELL and t.numeral_of(value) == numeral:

@@ -47,7 +47,7 @@ class Interpreter:
     def emit(self) -> int:
         """Add the next token to the context, and return it."""
         context = self.context
-        context.entry_read = 0
+        context.entry_read = context.sought = 0
         token = next_token(context)
         if len(context.tokens) == self._positions:
             raise PastLimit(f"the stack grows past the context of {self._positions:,} tokens")

@@ -12,6 +12,7 @@ from loopwire.machines.machine import Guard, Tokens
 from loopwire.machines.micropy import tokens
 from loopwire.machines.micropy.grammar import random_program
 from loopwire.machines.micropy.interpreter import Interpreter, PastLimit
+from loopwire.machines.micropy.language import Program
 from loopwire.machines.micropy.packing import Pack, pack
 from loopwire.machines.micropy.plans import compile_plan, random_plan
 from loopwire.machines.micropy.prompt import encode
@@ -54,15 +55,16 @@ class MicroPy:
     def sweeps(self) -> tuple[Sweep, ...]:
         return ()
 
+    def random_program(self, rng: random.Random, sizes: tuple[int, ...] = USUAL_SIZES) -> Program:
+        """From the grammar or from a plan."""
+        size, planned = rng.choice(sizes), rng.random() < _PLANNED
+        return compile_plan(random_plan(rng, size), rng) if planned else random_program(rng, size)
+
     def random_run(self, rng: random.Random, sizes: tuple[int, ...] = USUAL_SIZES) -> Interpreter:
-        """At the start of a program from the grammar or from a plan, with names at random."""
+        """At the start of a random program that fits, with names at random."""
         while True:
-            size, planned = rng.choice(sizes), rng.random() < _PLANNED
-            program = (
-                compile_plan(random_plan(rng, size), rng) if planned else random_program(rng, size)
-            )
             with suppress(LoopwireError):
-                return Interpreter(encode(program, rng), self.positions)
+                return Interpreter(encode(self.random_program(rng, sizes), rng), self.positions)
 
     def packs(
         self, rng: np.random.Generator, tokens_each: int, sizes: tuple[int, ...] = USUAL_SIZES

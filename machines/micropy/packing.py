@@ -13,8 +13,8 @@ class Pack(NamedTuple):
     """A row for each token that enters the cache, in that order, and the rows that emit one.
 
     Per row: its token, its position, the row before it in its context, and the first row that
-    comes after it is erased. Per emitting row, in `asked`: the right token, and the rows of its two
-    look-ups.
+    comes after it is erased. Per emitting row, in `asked`: the right token, the rows of its two
+    look-ups, and what the second one sought.
     """
 
     tokens: Tokens
@@ -25,6 +25,7 @@ class Pack(NamedTuple):
     answers: Tokens
     frame_reads: Tokens
     entry_reads: Tokens
+    sought: Tokens
 
     def visible(self, rows: Tokens) -> NDArray[np.bool_]:
         """`[rows, all rows]`: which are in the context of each."""
@@ -40,7 +41,7 @@ def pack(interpreter: Interpreter, most: int) -> Pack:
     live: list[int] = []
     rows: list[tuple[int, int, int]] = []
     ends: dict[int, int] = {}
-    asked: list[tuple[int, int, int, int]] = []
+    asked: list[tuple[int, ...]] = []
     while len(asked) < most and not interpreter.halted:
         for erased in live[context.cached :]:
             ends[erased] = len(rows)
@@ -54,7 +55,8 @@ def pack(interpreter: Interpreter, most: int) -> Pack:
             if not asked:
                 raise
             break
-        asked.append((live[-1], answer, live[context.frame_read], live[context.entry_read]))
+        reads = live[context.frame_read], live[context.entry_read]
+        asked.append((live[-1], answer, *reads, context.sought))
     erased_at = np.full(len(rows), len(rows))
     erased_at[list(ends)] = list(ends.values())
     tokens, positions, parents = np.array(rows).T
