@@ -127,6 +127,7 @@ class MicroPyLockstep:
         good = next((n for n, (token, wanted) in pairs if token != wanted), len(emitted))
         self._accept(emitted[:good])
         if good < len(emitted):
+            self._run.passes += len(self._context.tokens) - self._context.cached
             last = self._context.tokens[-1]
             token, wanted = (
                 f"{self._speller.token(each[good], last)} (0x{each[good]:04x})"

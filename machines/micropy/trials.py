@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
 from loopwire.machines.micropy import tokens as t
-from loopwire.machines.micropy.grammar import random_program
 from loopwire.machines.micropy.interpreter import Interpreter
 from loopwire.machines.micropy.language import Program
-from loopwire.machines.micropy.machine import _PLANNED, USUAL_SIZES, MicroPy
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.micropy.packing import Pack, pack
-from loopwire.machines.micropy.plans import compile_plan, random_plan
 from loopwire.machines.micropy.prompt import Prompt, encode
 
 _MOST_TOKENS = 1536
@@ -56,16 +54,11 @@ def _new_steps(run: Pack) -> list[int]:
     return list(ends.values())
 
 
-def _any_program(rng: random.Random) -> Program:
-    size, planned = rng.choice(USUAL_SIZES), rng.random() < _PLANNED
-    return compile_plan(random_plan(rng, size), rng) if planned else random_program(rng, size)
-
-
 def trials(machine: MicroPy, rng: np.random.Generator, steps: int) -> Iterator[Trial]:
     """Programs from the grammar and from plans, with that many steps in all."""
     scalar_rng = random.Random(int(rng.integers(2**63)))
     while steps > 0:
-        program, seed = _any_program(scalar_rng), scalar_rng.randrange(1, _SEEDS)
+        program, seed = machine.random_program(scalar_rng), scalar_rng.randrange(1, _SEEDS)
         with suppress(LoopwireError):
             run = pack(Interpreter(named(program, seed), machine.positions), _MOST_TOKENS)
             if ends := _new_steps(run)[:steps]:

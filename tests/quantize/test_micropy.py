@@ -15,10 +15,10 @@ from tests.micropys import untrained, untrained_graph
 ATTENTION = "layers.0.attn"
 
 
-@pytest.fixture(scope="module")
-def sharp():
+@pytest.fixture(scope="module", params=["rms", None])
+def sharp(request):
     """With scores in the hundreds, as an exact match has them."""
-    graph = with_op(untrained_graph(1024), ATTENTION, scale=30.0)
+    graph = with_op(untrained_graph(1024, norm=request.param), ATTENTION, scale=30.0)
     return quantize_graph(graph, MicroPy(), weight_bits=8, activation_bits=8, states=100)[0]
 
 

@@ -86,6 +86,7 @@ def test_packs_find_the_token_that_the_network_emits_by_itself():
     (token,) = network.advance(start, len(start)).emitted
     run = run_micropy(model, "copy")
     assert run.mismatch.step == 1 and f"(0x{token:04x}), where" in run.mismatch.description
+    assert run.passes == len(start)
 
 
 def test_the_cpu_reduces_resumes_and_stops():

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from loopwire.machines.micropy import tokens as t
-from loopwire.machines.micropy import trials as trials_module
 from loopwire.machines.micropy.interpreter import Interpreter, PastLimit
 from loopwire.machines.micropy.language import MissingAttribute
 from loopwire.machines.micropy.loader import load_program, parse_program
@@ -118,7 +117,7 @@ def test_trials_hold_whole_steps_that_their_seed_replays():
 
 
 def test_an_endless_loop_counts_once(monkeypatch):
-    monkeypatch.setattr(trials_module, "_any_program", lambda rng: parse_program(ENDLESS))
+    monkeypatch.setattr(MicroPy, "random_program", lambda *_: parse_program(ENDLESS))
     assert len(next(trials(MicroPy(), np.random.default_rng(0), 50)).starts) <= 2
 
 
