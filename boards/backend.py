@@ -8,10 +8,11 @@ from loopwire.boards.computer import Computer
 from loopwire.boards.context_link import ContextLink
 from loopwire.boards.conversation import Conversation
 from loopwire.boards.link import Link
+from loopwire.boards.pencil_link import PencilLink
 from loopwire.boards.port import Port, open_port
 from loopwire.boards.queue_link import QueueLink
 from loopwire.boards.virtual import open_virtual
-from loopwire.hdl.append.design import AppendDesign
+from loopwire.hdl.append.design import AppendDesign, PencilDesign
 from loopwire.hdl.core import Core
 from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.machine import Tokens
@@ -22,6 +23,7 @@ from loopwire.sim.append_backend import AppendBackend, AppendOutcome, passes_nee
 from loopwire.sim.backend import Hardware, Outcome
 from loopwire.sim.lag_backend import LagBackend, LagOutcome
 from loopwire.sim.lag_core import require_queue
+from loopwire.sim.pencil_backend import PencilBackend, PencilOutcome, require_run
 
 VIRTUAL = "virtual"
 
@@ -78,13 +80,30 @@ class AppendBoardCore(AppendBackend):
         return done._replace(cycles=(done.cycles or 0) - self._design.start_cycles)
 
 
-AnyBoardCore = BoardCore | LagBoardCore | AppendBoardCore
+class PencilBoardCore(PencilBackend):
+    def __init__(self, computer: Computer, port: Port, progress: Progress = silent) -> None:
+        self.link = PencilLink(port, model_hash=computer.model.digest)
+        self._design, self._progress = computer.design, progress
+        _prepare(self.link, computer, progress)
+
+    def advance(self, context: Tokens, max_passes: int) -> PencilOutcome:
+        graph = self._design.graph
+        require_run(graph, context, max_passes)
+        if not max_passes:
+            return PencilOutcome(context, 0, full=len(context) == graph.positions, cycles=0)
+        done = self.link.advance(context, max_passes, self._progress)
+        return done._replace(cycles=(done.cycles or 0) - self._design.start_cycles)
+
+
+AnyBoardCore = BoardCore | LagBoardCore | AppendBoardCore | PencilBoardCore
 
 
 def drive_board(computer: Computer, port: Port, progress: Progress = silent) -> AnyBoardCore:
     """The back end that suits the design's loop."""
     if isinstance(computer.design, AppendDesign):
         return AppendBoardCore(computer, port, progress)
+    if isinstance(computer.design, PencilDesign):
+        return PencilBoardCore(computer, port, progress)
     kind = LagBoardCore if isinstance(computer.design, LagDesign) else BoardCore
     return kind(computer, port, progress)
 

@@ -17,13 +17,14 @@ from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag import LagMachine
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.subleq.program import load_program
 from loopwire.machines.text import Text
 from loopwire.model.files import atomic_folder
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.lag_core import require_queue
-from loopwire.sim.run import starting_queue, subleq_of
+from loopwire.sim.run import starting_context, starting_queue, subleq_of
 from loopwire.sim.simulators import find_compiler
 
 
@@ -46,11 +47,13 @@ def _starting_tokens(
     """What runs from power-up, and the position that it leaves on the LEDs."""
     if tape is not None and (program is None or not isinstance(model.machine, LagMachine)):
         raise LoopwireError("an input tape needs a program, and a machine that has a tape")
-    if isinstance(model.machine, LagMachine):
+    if isinstance(model.machine, LagMachine | MicroPy):
         if show_cell is not None:
             raise LoopwireError(f"{model.machine.name} has no cell at a fixed place to show")
         if program is None:
             return None, None
+        if isinstance(model.machine, MicroPy):
+            return tuple(starting_context(model, program).tolist()), None
         return tuple(starting_queue(model, program, tape).tolist()), None
     if isinstance(model.machine, Text | Custom):
         if program is not None or show_cell is not None:

@@ -26,7 +26,8 @@ class CoreControl(wiring.Signature):
 
     def __init__(self, identity: Identity) -> None:
         of_queue = {"length": In(8 * protocol.PLACE_BYTES), "full": In(1)}
-        pass_bits = PASS_COUNT_BITS if identity.is_queue else 8 * protocol.PASSES_BYTES
+        counts_far = identity.is_queue and not identity.is_pencil
+        pass_bits = PASS_COUNT_BITS if counts_far else 8 * protocol.PASSES_BYTES
         settings = {name: Out(bits) for name, bits in protocol.SETTING_BITS.items()}
         super().__init__(
             {
@@ -42,6 +43,7 @@ class CoreControl(wiring.Signature):
                 "passes": In(pass_bits),
                 **(of_queue if identity.is_queue else {}),
                 **(settings if identity.is_context else {}),
+                **({"malformed": In(1)} if identity.is_pencil else {}),
             }
         )
 
@@ -169,7 +171,8 @@ class Commands(wiring.Component):
         body = Signal(8, reset_less=True)
         own = constant_table(identity.pack(), framer.index)
         if identity.is_queue:
-            measure = Cat(core.length, core.full, Const(0, 7), high_passes)
+            malformed = core.malformed if identity.is_pencil else Const(0)
+            measure = Cat(core.length, core.full, malformed, Const(0, 6), high_passes)
             own = Mux(command == Command.MEASURE, measure.word_select(framer.index[:3], 8), own)
         m.d.sync += [
             body.eq(Mux(command == Command.READ, token, own)),

@@ -1,9 +1,10 @@
 """A design as a whole computer: the core of a model in the shell of a board."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopwire.boards.board import Board
 from loopwire.boards.shell import Shell
+from loopwire.hdl.append.design import PencilDesign
 from loopwire.hdl.core import Core
 from loopwire.hdl.lag.design import LagDesign
 from loopwire.hdl.units.memory import MemoryShape
@@ -28,9 +29,15 @@ class Computer:
     @property
     def program_rom(self) -> MemoryShape | None:
         """Where a queue to run from power-up is kept. It may be thousands of tokens long."""
-        if self.program is None or not isinstance(self.design, LagDesign):
+        design, family = self.design, self.design.target.family
+        if self.program is None or not isinstance(design, LagDesign | PencilDesign):
             return None
-        family, width = self.design.target.family, self.design.speller.token_bits
+        if isinstance(design, LagDesign):
+            width = design.speller.token_bits
+        else:
+            width = design.graph.token_bits
+            if design.resources.block_rams >= self.board.block_rams:
+                family = replace(family, block_cells=self.board.luts)
         return MemoryShape(family=family, depth=len(self.program), width=width, writable=False)
 
     def shell(self, clock_hz: int) -> Shell:

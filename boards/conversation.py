@@ -41,6 +41,7 @@ class Conversation:
             protocol.VERSION: "Link",
             protocol.QUEUE_VERSION: "QueueLink",
             protocol.CONTEXT_VERSION: "ContextLink",
+            protocol.PENCIL_VERSION: "PencilLink",
         }
         if identity.version not in links:
             raise LoopwireError(

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from loopwire.boards.board import BOARDS, Board, find_board
 from loopwire.boards.storage import cache_bits, require_storable
-from loopwire.hdl.append.design import AppendDesign
 from loopwire.hdl.compile import compile_design
 from loopwire.hdl.core import Core
+from loopwire.hdl.design import Design
 from loopwire.hdl.lag.design import LagDesign, compile_lag
 from loopwire.hdl.resources import estimate
 from loopwire.hdl.sizing import count_weights, fitting_engine, rank_engines
 from loopwire.hdl.target import FAMILIES, Target
 from loopwire.machines.errors import LoopwireError
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.text import Text
 from loopwire.model.model import Model
 
@@ -64,24 +65,24 @@ def design_for(
     if multipliers is not None and not 1 <= multipliers <= MAX_MULTIPLIERS:
         raise LoopwireError(f"a design has 1 to {MAX_MULTIPLIERS} multipliers, not {multipliers}")
     board, graph = find_board(board), model.integer_graph
-    if isinstance(model.machine, Text):
+    if isinstance(model.machine, Text | MicroPy):
         require_storable(*count_weights(graph), board, cache_bits(graph))
     target = target_of(board)
     budget = target if multipliers is None else replace(target, multipliers=multipliers)
     return replace(compile_design(model, budget, engine), target=target)
 
 
-def _least_excess(design: Core, target: Target) -> dict[str, tuple[int, int]]:
+def _least_excess(design: Design, target: Target) -> dict[str, tuple[int, int]]:
     """What the engine that comes nearest to fitting lacks."""
-    streamed, appends = {False, target.stream_words > 0}, isinstance(design, AppendDesign)
-    plans = rank_engines(design.graph, target, streamed, appends=appends)
+    streamed = {False, target.stream_words > 0}
+    plans = rank_engines(design.graph, target, streamed, loop=design.plan.work.loop)
     return min(
         (estimate(plan).excess(target) for plan in plans),
         key=lambda excess: math.prod(needed / max(1, room) for needed, room in excess.values()),
     )
 
 
-def _least_excess_beside_loop(engine: Core, whole: Target) -> dict[str, tuple[int, int]]:
+def _least_excess_beside_loop(engine: Design, whole: Target) -> dict[str, tuple[int, int]]:
     """The engine of a lag loop has the room that the shortest queue leaves."""
     excess = _least_excess(engine, replace(engine.target, multipliers=whole.multipliers))
     return {
@@ -95,8 +96,8 @@ def _can_fit(design: Core, target: Target) -> bool:
     if isinstance(design, LagDesign):
         best = compile_lag(design.graph, design.speller.emissions, target)
         return not best.resources.excess(target)
-    appends = isinstance(design, AppendDesign)
-    return fitting_engine(design.graph, target, appends=appends) is not None
+    assert isinstance(design, Design)
+    return fitting_engine(design.graph, target, loop=design.plan.work.loop) is not None
 
 
 def misfit(design: Core, board: Board) -> str | None:
@@ -108,9 +109,9 @@ def misfit(design: Core, board: Board) -> str | None:
         engine = "--engine and " if isinstance(design, LagDesign) else ""
         advice = f"Leave out {engine}--multipliers, and it fits"
     else:
-        if not isinstance(design, LagDesign):
+        if isinstance(design, Design):
             excess = _least_excess(design, design.target)
-        elif design.folded:
+        elif isinstance(design, LagDesign) and design.folded:
             excess = _least_excess_beside_loop(design.folded, design.target)
         others = [name for name in BOARDS if _can_fit(design, target_of(BOARDS[name]))]
         advice = f"It fits {', '.join(others) or 'none of the known boards'}"

@@ -1,16 +1,18 @@
 """The short check that `build` makes before it spends minutes on synthesis."""
 
+import random
 from contextlib import AbstractContextManager
 
 import numpy as np
 
-from loopwire.hdl.append.design import AppendDesign
+from loopwire.hdl.append.design import AppendDesign, PencilDesign
 from loopwire.hdl.core import Core
 from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import CheckFailed
 from loopwire.machines.lag import LagMachine, spell
 from loopwire.machines.machine import Tokens
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.named_lag import NamedLag
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress
@@ -20,6 +22,9 @@ from loopwire.sim.backend import Backend
 from loopwire.sim.custom_lockstep import follow
 from loopwire.sim.lag_backend import LagBackend
 from loopwire.sim.lockstep import Lockstep
+from loopwire.sim.micropy_lockstep import MicroPyLockstep
+from loopwire.sim.pencil_backend import PencilBackend
+from loopwire.sim.pencil_network import PencilNetwork
 from loopwire.sim.run import on_integers, subleq_of
 
 _CHECKED_STATES = 2
@@ -27,8 +32,9 @@ _CHECKED_STEPS = 2
 _CHECKED_WINDOWS = 1024
 _CANDIDATES = 32
 _CHECKED_TOKENS = 4
+_PROGRAM_SIZE = 2
 
-Opened = AbstractContextManager[Backend | LagBackend | AppendBackend]
+Opened = AbstractContextManager[Backend | LagBackend | AppendBackend | PencilBackend]
 
 
 def _refusal(problem: str) -> CheckFailed:
@@ -112,11 +118,37 @@ def _check_tokens(model: Model, on: Opened) -> int:
     return (outcome.cycles or 0) // outcome.passes
 
 
+def _check_program(machine: MicroPy, network: PencilNetwork) -> tuple[Tokens, int]:
+    """A small program's first steps against the interpreter. Returns its prompt and passes."""
+    prompt = machine.random_run(random.Random(0), (_PROGRAM_SIZE,)).prompt
+    run = MicroPyLockstep(prompt, machine.positions, _CHECKED_STEPS).run(network)
+    if run.mismatch:
+        raise _refusal(run.mismatch.description)
+    return np.array(prompt.tokens), run.passes
+
+
+def check_reductions(network: PencilNetwork, context: Tokens, passes: int, on: Opened) -> int:
+    """So many passes against the integer model. Returns the cycles of one that does not reduce."""
+    right, fed = network.advance(context, passes), len(context) - 1
+    with on as backend:
+        assert isinstance(backend, PencilBackend)
+        cycles = backend.advance(context, fed).cycles or 0
+        outcome = backend.advance(context, passes - fed)
+    if (outcome.context.tolist(), fed + outcome.passes) != (right.context.tolist(), right.passes):
+        raise _refusal(f"after {passes} passes, the core's context is not the integer model's")
+    return cycles // fed
+
+
 def precheck(model: Model, design: Core, core: Opened | None, progress: Progress) -> int:
     """Check the integer model, and then the `core` if there is one to simulate.
 
     Returns the cycles of a pass, as simulated or else as predicted.
     """
+    if isinstance(design, PencilDesign):
+        assert isinstance(model.machine, MicroPy)
+        network = PencilNetwork(design.graph, design.pencil, design.stop_token)
+        prompt, passes = _check_program(model.machine, network)
+        return check_reductions(network, prompt, passes, core) if core else design.cycles_per_pass
     if isinstance(design, AppendDesign):
         return _check_tokens(model, core) if core else design.cycles_per_pass
     if isinstance(design, LagDesign):

@@ -14,6 +14,8 @@ QUEUE_VERSION = 2
 """What a board speaks whose state is a queue."""
 CONTEXT_VERSION = 3
 """What a decoder speaks. Its context travels as a queue does."""
+PENCIL_VERSION = 4
+"""What a decoder with PENCIL speaks. It has no settings."""
 
 BAUD = 1_000_000
 
@@ -31,8 +33,8 @@ MAX_PASSES = 2 ** (8 * PASSES_BYTES) - 1
 
 PAGE_TOKENS = 32
 PLACE_BYTES = 2
-MEASURE = struct.Struct("<H?H")
-"""A queue's length, whether it is full, and the bits of the passes that a summary leaves out."""
+MEASURE = struct.Struct("<HBH")
+"""A queue's length, its `Ending`, and the bits of the passes that a summary leaves out."""
 
 SETTING_BITS = {
     "seed": SEED_BITS,
@@ -77,6 +79,13 @@ class Status(IntFlag):
     WEIGHTS_OPEN = 0x80
 
 
+class Ending(IntFlag):
+    """What can end a run on a queue, besides a halt."""
+
+    FULL = 0x01
+    MALFORMED = 0x02
+
+
 @dataclass(frozen=True, kw_only=True)
 class Identity:
     """What a bitstream says of itself. Both ends take the frame lengths from it."""
@@ -100,11 +109,15 @@ class Identity:
     @property
     def is_queue(self) -> bool:
         """If so, `positions` is the most tokens that the queue holds."""
-        return self.version in (QUEUE_VERSION, CONTEXT_VERSION)
+        return self.version in (QUEUE_VERSION, CONTEXT_VERSION, PENCIL_VERSION)
 
     @property
     def is_context(self) -> bool:
         return self.version == CONTEXT_VERSION
+
+    @property
+    def is_pencil(self) -> bool:
+        return self.version == PENCIL_VERSION
 
     @property
     def page_bytes(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from loopwire.boards import protocol
 from loopwire.boards.conversation import Conversation
-from loopwire.boards.protocol import PAGE_TOKENS, Command, Status
+from loopwire.boards.protocol import PAGE_TOKENS, Command, Ending, Status
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.lag_backend import LagOutcome
@@ -29,18 +29,22 @@ class PagedLink(Conversation):
         last = (len(tokens) - 1).to_bytes(protocol.PLACE_BYTES, "little")
         self._close_state(last + packed[-identity.token_bytes :])
 
-    def read(self) -> LagOutcome:
+    def _read(self) -> tuple[LagOutcome, Ending]:
         identity = self.identity
         reply = self._ask(Command.MEASURE, body_bytes=protocol.MEASURE.size)
         self._require_state(reply)
-        length, full, high_passes = protocol.MEASURE.unpack(reply.body)
+        length, flags, high_passes = protocol.MEASURE.unpack(reply.body)
         body = b""
         for page in range(-(-length // PAGE_TOKENS)):
             number = page.to_bytes(protocol.PLACE_BYTES, "little")
             body += self._ask(Command.READ, number, identity.page_bytes).body
         queue = np.frombuffer(body, f"<u{identity.token_bytes}")[:length].astype(np.int64)
         passes = high_passes << 8 * protocol.PASSES_BYTES | reply.passes
-        return LagOutcome(queue, passes, Status.HALTED in reply.status, full, reply.cycles)
+        halted, ending = Status.HALTED in reply.status, Ending(flags)
+        return LagOutcome(queue, passes, halted, Ending.FULL in ending, reply.cycles), ending
+
+    def read(self) -> LagOutcome:
+        return self._read()[0]
 
 
 class QueueLink(PagedLink):

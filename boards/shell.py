@@ -34,6 +34,8 @@ def _check_image(core: Any, image: bytes | None, store: WeightStore | None) -> N
 
 
 def _protocol_version(core: Any) -> int:
+    if "malformed" in core.signature.members:
+        return protocol.PENCIL_VERSION
     if "seed" in core.signature.members:
         return protocol.CONTEXT_VERSION
     return protocol.QUEUE_VERSION if "length" in core.signature.members else protocol.VERSION

@@ -1,6 +1,6 @@
 """From a model to the design of its core: the machine decides the loop."""
 
-from loopwire.hdl.append.design import compile_append
+from loopwire.hdl.append.design import compile_append, compile_pencil
 from loopwire.hdl.core import Core
 from loopwire.hdl.design import Design
 from loopwire.hdl.lag.design import compile_lag
@@ -8,6 +8,7 @@ from loopwire.hdl.sizing import size_engine
 from loopwire.hdl.target import Target
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag import LagMachine
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.text import Text
 from loopwire.model.model import Model
 
@@ -28,6 +29,8 @@ def compile_design(model: Model, target: Target, engine: str = "auto") -> Core:
         )
     if isinstance(machine, Text):
         return compile_append(graph, target)
+    if isinstance(machine, MicroPy):
+        return compile_pencil(graph, machine.pencil, machine.stop, target)
     return Design(
         graph=graph, guards=machine.guards, plan=size_engine(graph, target), target=target
     )

@@ -8,7 +8,7 @@ from typing import Any
 from amaranth import Shape
 from amaranth.lib.wiring import In
 
-from loopwire.hdl.append.design import AppendDesign
+from loopwire.hdl.append.design import ContextDesign
 from loopwire.hdl.core import CORE, Core
 from loopwire.hdl.design import Design
 from loopwire.hdl.lag.design import LagDesign
@@ -70,7 +70,7 @@ def describe_core(design: Core) -> CoreReport:
     )
     if isinstance(design, LagDesign):
         details |= {"queue_tokens": design.capacity, "full_speed_tokens": design.full_speed_length}
-    if isinstance(design, AppendDesign):
+    if isinstance(design, ContextDesign):
         details["context_tokens"] = design.graph.positions
     return CoreReport(
         cycles_per_pass=design.cycles_per_pass,

@@ -49,6 +49,12 @@ APPEND_PORTS = STATE_PORTS | {
     "full": "The context has no room for another token, so a run ends.",
 }
 
+PENCIL_PORTS = APPEND_PORTS | {
+    "malformed": "The last run ended at a return marker that cannot be reduced. It stays.",
+    "appended": "How many tokens the current or last run has appended, with those reduced since.",
+    "last_appended": "The latest of those tokens. It changes with `appended`.",
+}
+
 
 def loop_ports(
     engine: wiring.Component, positions: int, token_bits: int, pass_bits: int

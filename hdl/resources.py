@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from loopwire.hdl.folded.center import Center
 from loopwire.hdl.folded.noise import Noise
 from loopwire.hdl.folded.normalize import Normalize
-from loopwire.hdl.folded.positional import Positional
 from loopwire.hdl.folded.rom_feed import RomFeed
+from loopwire.hdl.folded.shared_columns import positional_for
 from loopwire.hdl.folded.stage import beat_layout
 from loopwire.hdl.folded.stream_feed import StreamFeed
 from loopwire.hdl.plan.layout import ceil_div
@@ -38,9 +38,9 @@ def memories(plan: Plan) -> list[MemoryShape]:
         found += [plan.table(tables)] * plan.shape.lanes if tables else []
     if any(work.dividers):
         found += [Center.memory(plan), Normalize.memory(plan), plan.table(work.reciprocals)]
-    if work.appends:
-        found += [*Noise.memories(plan), *Positional.memories(plan).values()]
-    return found
+    if work.samples:
+        found += Noise.memories(plan)
+    return [*found, *positional_for(plan).memories(plan).values()]
 
 
 # The factors below are logic cells per bit, fitted to routed designs of both families.
@@ -50,11 +50,10 @@ def _memory_cells(memory: MemoryShape) -> float:
     pieces = [piece.shape for piece in memory.pieces]
     cells = 0.6 * (sum(piece.banks for piece in pieces) - memory.banks) * memory.width
     for piece in pieces:
-        word, slices = piece.width * piece.banks, ceil_div(piece.depth, 16)
-        if piece.style == "distributed":
-            cells += (2 * slices - 0.5) * word
-        elif piece.style == "logic":
-            cells += 2 * piece.bits if piece.writable else 1.1 * slices * word
+        if piece.style == "logic" and piece.writable:
+            cells += 2 * piece.bits
+        elif piece.style != "block":
+            cells += piece.lut_cells
     return cells
 
 
@@ -88,8 +87,11 @@ def _control_cells(plan: Plan) -> float:
 
 
 def _decoder_cells(plan: Plan) -> float:
-    """The noise generator; and per lane, wider logits and the choice of a position's scales."""
+    """The reducer, or the noise generator; and per lane, wider logits and the scales' choice."""
     by_position = sum(each.bits for each in plan.work.positional.values())
+    if not plan.work.samples:
+        tables = positional_for(plan).memories(plan).values()
+        return 250 + plan.shape.lanes * 4 * by_position + sum(table.width for table in tables)
     return 900 + plan.shape.lanes * (3 * Noise.bits(plan) + by_position)
 
 

@@ -8,8 +8,8 @@ from loopwire.hdl.folded.schedule import Schedule
 from loopwire.hdl.plan.layout import ArrayShape
 from loopwire.hdl.plan.lowering import lower
 from loopwire.hdl.plan.parameters import STREAM_BITS, Parameters
-from loopwire.hdl.plan.plan import Plan, Workload
-from loopwire.hdl.resources import estimate
+from loopwire.hdl.plan.plan import Loop, Plan, Workload
+from loopwire.hdl.resources import estimate, memories
 from loopwire.hdl.target import Target
 from loopwire.model.arithmetic import signed_bits
 from loopwire.model.graph import Graph
@@ -36,17 +36,21 @@ _NEAR_TIE = 0.01
 _SCHEDULED = 8
 """How many of a decoder's arrays, with and without columns in logic, are ranked by a schedule."""
 
+_BLOCK_CELLS = (0, 100, 200, 350)
+"""What a compact design pays in logic cells to save a block RAM: the least with which it fits."""
+
 
 def workload(
-    graph: Graph, *, streamed: bool, overlap: bool = False, appends: bool = False
+    graph: Graph, *, streamed: bool, overlap: bool = False, loop: Loop = Loop.STATE
 ) -> Workload:
+    appends = loop is not Loop.STATE
     return Workload(
         jobs=tuple(lower(graph, fuse_products=not streamed, overlap=overlap, appends=appends)),
         positions=graph.positions,
         token_bits=graph.token_bits,
         streamed=streamed,
         overlap=overlap,
-        appends=appends,
+        loop=loop,
     )
 
 
@@ -79,8 +83,8 @@ def _candidates(work: Workload, target: Target) -> Iterator[tuple[int, Plan]]:
     budget, others = target.multipliers, work.lane_multipliers
     for lanes in range(1, math.isqrt(max(1, 2 * budget)) + 1):
         in_dsps = max(0, budget // lanes - len(others))
-        # Logic may double the DSP blocks' columns.
-        deepest = 2 * in_dsps if budget else _DEPTH_IN_LOGIC
+        # Logic may double the DSP blocks' columns, unless memory all over the chip feeds them.
+        deepest = (1 if work.compact else 2) * in_dsps if budget else _DEPTH_IN_LOGIC
         best = math.inf
         for depth in _useful_depths(work, lanes, max(deepest, budget if lanes == 1 else 0)):
             shape = ArrayShape(lanes=lanes, depth=depth)
@@ -95,7 +99,16 @@ def _candidates(work: Workload, target: Target) -> Iterator[tuple[int, Plan]]:
                     break
             if (clocks := _busy_clocks(plan)) < best:
                 best = clocks
-                yield clocks, plan
+                yield clocks, _sparing_blocks(plan, target)
+
+
+def _sparing_blocks(plan: Plan, target: Target) -> Plan:
+    """A compact plan with as many of its emptiest blocks made of logic as it takes to fit."""
+    for cells in _BLOCK_CELLS if plan.work.compact else ():
+        plan = replace(plan, family=replace(plan.family, block_cells=cells))
+        if sum(memory.blocks for memory in memories(plan)) <= target.block_rams:
+            break
+    return plan
 
 
 def _useful_depths(work: Workload, lanes: int, deepest: int) -> list[int]:
@@ -105,7 +118,7 @@ def _useful_depths(work: Workload, lanes: int, deepest: int) -> list[int]:
     return [lanes * count for count in sorted(per_chunk) if lanes * count <= deepest]
 
 
-def fitting_engine(graph: Graph, target: Target, *, appends: bool = False) -> Plan | None:
+def fitting_engine(graph: Graph, target: Target, *, loop: Loop = Loop.STATE) -> Plan | None:
     block_bits = max(depth * width for depth, width in target.family.block_shapes)
     # A LUT holds 16 bits.
     on_chip = target.block_rams * block_bits + target.luts * 16
@@ -113,7 +126,7 @@ def fitting_engine(graph: Graph, target: Target, *, appends: bool = False) -> Pl
     # Most of a search that fails is spared by looking at the weights alone.
     needed = weight_bits(graph)
     places = [streamed for streamed in room if needed <= room[streamed]]
-    plans = rank_engines(graph, target, places, appends=appends)
+    plans = rank_engines(graph, target, places, loop=loop)
     plan = next((plan for plan in plans if not estimate(plan).excess(target)), None)
     return plan and _with_overlap(graph, plan, target)
 
@@ -122,36 +135,37 @@ def _with_overlap(graph: Graph, plan: Plan, target: Target) -> Plan:
     """The plan with fewer waits, if that is worth the memory and there is room for it."""
     if plan.work.streamed:
         return plan
-    work = workload(graph, streamed=False, overlap=True, appends=plan.work.appends)
+    work = workload(graph, streamed=False, overlap=True, loop=plan.work.loop)
     overlapped = replace(plan, work=work)
     faster = Schedule(overlapped).cycles * (1 + _NEAR_TIE) < Schedule(plan).cycles
     return overlapped if faster and not estimate(overlapped).excess(target) else plan
 
 
-def size_engine(graph: Graph, target: Target, *, appends: bool = False) -> Plan:
+def size_engine(graph: Graph, target: Target, *, loop: Loop = Loop.STATE) -> Plan:
     """If nothing fits, this is the fastest engine for the multipliers."""
     streamed = weight_bits(graph) > MAX_UNFITTED_BITS
-    fitting = fitting_engine(graph, target, appends=appends)
-    return fitting or rank_engines(graph, target, [streamed], appends=appends)[0]
+    fitting = fitting_engine(graph, target, loop=loop)
+    return fitting or rank_engines(graph, target, [streamed], loop=loop)[0]
 
 
 def _with_waits(candidates: list[tuple[int, Plan]]) -> Iterator[tuple[int, Plan]]:
     """A decoder mostly waits, which a larger array does not shorten. Scheduling takes time, so
-    all but the least busy candidates are given the waits of the one before them."""
+    all but the least busy candidates are given the waits of the one before them. The fastest
+    of a compact design seldom fit, so all of those are scheduled."""
     for in_logic in (False, True):
         alike = [each for each in candidates if bool(each[1].logic_columns) == in_logic]
         waits = 0
         for place, (clocks, plan) in enumerate(sorted(alike, key=lambda each: each[0])):
-            if place < _SCHEDULED:
+            if place < _SCHEDULED or plan.work.compact:
                 waits = Schedule(plan).cycles - clocks
             yield clocks + waits, plan
 
 
 def rank_engines(
-    graph: Graph, target: Target, streamed: Iterable[bool], *, appends: bool = False
+    graph: Graph, target: Target, streamed: Iterable[bool], *, loop: Loop = Loop.STATE
 ) -> list[Plan]:
     """Every engine worth building within the multipliers, the fastest first."""
-    works = [workload(graph, streamed=each, appends=appends) for each in streamed]
+    works = [workload(graph, streamed=each, loop=loop) for each in streamed]
 
     def rank(candidate: tuple[int, Plan]) -> tuple[int, bool, int]:
         clocks, plan = candidate
@@ -160,6 +174,6 @@ def rank_engines(
         return round(math.log(cost) / _NEAR_TIE), plan.work.streamed, plan.all_multipliers
 
     candidates = [candidate for work in works for candidate in _candidates(work, target)]
-    if appends:
+    if loop is not Loop.STATE:
         candidates = list(_with_waits(candidates))
     return [plan for _, plan in sorted(candidates, key=rank)]

@@ -20,6 +20,8 @@ class Family:
     keeps_products: bool
     """Whether inferred products must be marked `keep`. Without it, Yosys 0.71 moves the register
     between a product and an adder into two DSP blocks at once, and loses its value."""
+    block_cells: int = 0
+    """So many logic cells are spent to save a block RAM, where those are short."""
 
 
 FAMILIES = {

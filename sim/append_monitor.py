@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwire.hdl.append.design import AppendDesign
+from loopwire.hdl.append.design import ContextDesign
 from loopwire.model.op import Array
 from loopwire.model.sampling import GREEDY, Sampling
 from loopwire.sim.append_backend import padded
@@ -16,13 +16,14 @@ class AppendMonitor(WriteMonitor):
     """Keeps a context and a position of its own. It has no cache: each pass is held to one row of
     the integer graph on the whole context."""
 
-    def __init__(self, dut: Any, design: AppendDesign) -> None:
+    def __init__(self, dut: Any, design: ContextDesign) -> None:
         self._dut, engine = dut, dut.engine
         super().__init__(engine, design, (engine.write, engine.write_position, engine.write_token))
 
     def reset(self) -> None:
         super().reset()
         self._context: list[int] = []
+        self._traced_context: list[int] = []
         self._position = self._answer = 0
         self._sampling = GREEDY
 
@@ -30,8 +31,11 @@ class AppendMonitor(WriteMonitor):
         graph, position = self.design.graph, self._position
         if not position < len(self._context) < graph.positions:
             raise self._mismatch("a pass began with no token to read, or no room for its answer")
-        values = traced(self.design, padded(graph, np.array(self._context)))
-        values = {name: value[: position + 1] for name, value in values.items()}
+        # One trace serves all passes of a prompt.
+        if self._context != self._traced_context:
+            self._trace = traced(self.design, padded(graph, np.array(self._context)))
+            self._traced_context = self._context.copy()
+        values = {name: value[: position + 1] for name, value in self._trace.items()}
         logits = values[graph.head.inputs[0]][position]
         self._answer = int(self._sampling.choose(graph.head, logits, position))
         return values | {graph.head.name: np.array([self._answer])}
@@ -56,7 +60,12 @@ class AppendMonitor(WriteMonitor):
         if read(dut.busy):
             return None
         if read(dut.start):
-            self._sampling = Sampling(temperature=read(dut.temperature), seed=read(dut.seed))
+            self._take_settings()
         if read(dut.token_we) and read(dut.token_addr) < self.design.graph.positions:
             return read(dut.token_addr), read(dut.token_in)
         return None
+
+    def _take_settings(self) -> None:
+        self._sampling = Sampling(
+            temperature=read(self._dut.temperature), seed=read(self._dut.seed)
+        )

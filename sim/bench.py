@@ -12,13 +12,14 @@ import cocotb
 from cocotb.clock import Clock
 from cocotb.triggers import FallingEdge, Timer
 
-from loopwire.hdl.append.design import AppendDesign
+from loopwire.hdl.append.design import AppendDesign, PencilDesign
 from loopwire.hdl.design import Design
 from loopwire.sim.append_monitor import AppendMonitor
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.circuit import FeedPorts
 from loopwire.sim.lag_monitor import LagChecks, LagMonitor
 from loopwire.sim.monitor import WriteMonitor, read, write_port
+from loopwire.sim.pencil_monitor import PencilMonitor
 
 CONNECTION_VARIABLE = "LOOPWIRE_BENCH_CONNECTION"
 
@@ -30,6 +31,8 @@ def _monitor_for(dut: Any, checks: Design | LagChecks) -> LagMonitor | WriteMoni
         return LagMonitor(dut, checks)
     if isinstance(checks, AppendDesign):
         return AppendMonitor(dut, checks)
+    if isinstance(checks, PencilDesign):
+        return PencilMonitor(dut, checks)
     return WriteMonitor(dut.engine, checks, write_port(dut))
 
 

@@ -10,7 +10,7 @@ from loopwire.sim.circuit import Pins, reset
 INPUTS = ("token_addr", "token_in", "token_we", "start", "max_passes", "stop")
 
 READ_CLOCKS = 4
-_PATIENCE = 2
+PATIENCE = 2
 """How many times its predicted cycles a core may take before it counts as stuck."""
 
 
@@ -53,13 +53,16 @@ class Driver:
         self._held = tokens.copy()
         return tokens
 
-    def run(self, tokens: Tokens, max_passes: int, slowest_pass: int) -> int:
-        """Returns the clocks for which the core was busy."""
+    def launch(self, tokens: Tokens, max_passes: int) -> None:
         # Tokens that the core made itself stay where they are, as they would with no host.
         if self._held is None or not np.array_equal(tokens, self._held):
             self.load(tokens)
         self.start(max_passes)
-        busy = self.pins.run(_PATIENCE * (max_passes + 1) * slowest_pass, until=("busy", 0))
+
+    def run(self, tokens: Tokens, max_passes: int, slowest_pass: int) -> int:
+        """Returns the clocks for which the core was busy."""
+        self.launch(tokens, max_passes)
+        busy = self.pins.run(PATIENCE * (max_passes + 1) * slowest_pass, until=("busy", 0))
         if self.pins.get("busy"):
             raise HardwareMismatch(f"the core is still busy after {busy:,} cycles")
         return busy

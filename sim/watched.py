@@ -22,7 +22,7 @@ from loopwire.hdl.lag.design import LagDesign
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.files import atomic_file
 from loopwire.model.progress import Progress, silent
-from loopwire.sim import bench, lag_monitor, monitor
+from loopwire.sim import bench, lag_monitor, monitor, pencil_monitor
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.cache import cached
 from loopwire.sim.circuit import SOURCE, Circuit
@@ -78,7 +78,7 @@ def _build_verilator(program: str, circuit: Circuit, folder: Path, waves: bool) 
     # Exposing every signal, as cocotb does by default, would keep Verilator from optimizing.
     ports = ("clk", "rst", *circuit.inputs, *circuit.outputs, *(circuit.feed or ()))
     exposed = [f'public_flat_rw -module "{circuit.top}" -var "{port}"' for port in ports]
-    watched = sorted({*monitor.WATCHED, *lag_monitor.WATCHED})
+    watched = sorted({*monitor.WATCHED, *lag_monitor.WATCHED, *pencil_monitor.WATCHED})
     exposed += [f'public_flat_rd -module "*" -var "{name}"' for name in watched]
     (folder / "exposed.vlt").write_text("\n".join(["`verilator_config", *exposed, ""]))
     # Make cannot take paths with spaces, so cocotb's files get local names.

@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from loopwire.hdl.append.design import AppendDesign
+from loopwire.hdl.append.design import AppendDesign, PencilDesign
 from loopwire.hdl.plan.layout import ArrayShape
-from loopwire.hdl.plan.plan import Plan
+from loopwire.hdl.plan.plan import Loop, Plan
 from loopwire.hdl.sizing import workload
+from loopwire.machines.pencil import Pencil
 from loopwire.machines.text import Text
 from loopwire.model.decoding import Decoding
 from loopwire.model.model import Model
 from loopwire.model.sampling import GREEDY, TEMPERATURE_FRACTION_BITS, Sampling
 from loopwire.sim.append_backend import padded
+from loopwire.sim.pencil_network import PencilNetwork
 from tests.cores import roomy
 from tests.graphs import FIELDS, random_float_graph, random_integer_graph
 
@@ -36,9 +38,46 @@ def text_model(seed, **options):
 
 def shaped_decoder(graph, lanes, depth, *, streamed=False, overlap=False, family="ecp5", **logic):
     target = roomy(4096, family)
-    work = workload(graph, streamed=streamed, overlap=overlap, appends=True)
+    work = workload(graph, streamed=streamed, overlap=overlap, loop=Loop.APPEND)
     plan = Plan(work=work, shape=ArrayShape(lanes=lanes, depth=depth), family=target.family)
     return AppendDesign(graph=graph, plan=replace(plan, **logic), target=target)
+
+
+def pencil_design(graph, lanes, depth, *, streamed=False, block_cells=0):
+    """With a prompt, and markers that make the graph reduce it and go on for a while."""
+    target = roomy(4096)
+    plan = Plan(
+        work=workload(graph, streamed=streamed, overlap=not streamed, loop=Loop.PENCIL),
+        shape=ArrayShape(lanes=lanes, depth=depth),
+        family=replace(target.family, block_cells=block_cells),
+    )
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        call, arrow, stop, other = rng.choice(graph.vocabulary, 4, replace=False).tolist()
+        prompt = [call, other, arrow, other, call, other, stop, arrow, call, stop]
+        first, ret = generated(graph, prompt, 2)
+        if first != ret and not {first, ret} & {call, arrow, stop}:
+            markers = {"pencil": Pencil(call=call, arrow=arrow, ret=ret), "stop_token": stop}
+            return PencilDesign(graph=graph, plan=plan, target=target, **markers), np.array(prompt)
+    raise AssertionError("the graph always gives the same token")
+
+
+def network_of(design):
+    return PencilNetwork(design.graph, design.pencil, design.stop_token)
+
+
+def assert_reduces(design, prompt, backend):
+    """In stretches that end in the prompt, at the reduction and after it, as the integer model."""
+    network, context = network_of(design), prompt
+    for passes in (3, len(prompt) - 2, 4):
+        outcome, right = backend.advance(context, passes), network.advance(context, passes)
+        assert (outcome.context.tolist(), *outcome[1:5]) == (right.context.tolist(), *right[1:5])
+        if outcome.emitted is not None:
+            assert outcome.emitted.tolist() == right.emitted.tolist()
+        if not design.streamed:
+            reduces = design.pencil.ret in right.emitted
+            assert (outcome.cycles > outcome.passes * design.cycles_per_pass) == reduces
+        context = outcome.context
 
 
 def warm(graph, seed):

@@ -1,6 +1,6 @@
 """The context and the run's control, around an engine that does the rest."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
@@ -14,7 +14,18 @@ from loopwire.hdl.units.pipeline import register
 from loopwire.model.sampling import SEED_BITS, TEMPERATURE_BITS
 
 
-class AppendLoop(wiring.Component):
+class Context(NamedTuple):
+    """Its registers and its memory's ports. `appends` says that the engine does so now."""
+
+    appends: Value
+    position: Signal
+    read_address: Value
+    write_enable: Signal
+    write_address: Signal
+    write_data: Signal
+
+
+class ContextLoop(wiring.Component):
     """Each pass reads the token at `position`. The pass of the newest token appends its answer.
 
     The engine's cache holds the tokens before `position`, and nothing reads what lies past it.
@@ -24,45 +35,34 @@ class AppendLoop(wiring.Component):
     TURNAROUND = 3
     """From the engine's `done` to its next `start`."""
 
-    def __init__(self, engine: FoldedEngine) -> None:
+    def __init__(self, engine: FoldedEngine, **ports: wiring.Member) -> None:
         self._engine = engine
         work = engine.schedule.plan.work
         self.positions = work.positions
         super().__init__(
             loop_ports(engine, work.positions, work.token_bits, PASS_COUNT_BITS)
-            | {
-                "stop_token": In(work.token_bits),
-                "stop_token_en": In(1),
-                "temperature": In(TEMPERATURE_BITS),
-                "seed": In(SEED_BITS),
-                "length": Out(range(work.positions + 1)),
-                "full": Out(1),
-            }
+            | ports
+            | {"length": Out(range(work.positions + 1)), "full": Out(1)}
         )
 
-    def elaborate(self, platform: Any) -> Module:
-        m = Module()
-        m.submodules.engine = engine = self._engine
+    def _attach_engine(self, m: Module) -> None:
+        m.submodules.engine = self._engine
         if "weights" in self.signature.members:
-            wiring.connect(m, wiring.flipped(self.weights), engine.weights)
+            wiring.connect(m, wiring.flipped(self.weights), self._engine.weights)
 
-        def setting(port: Value, name: str) -> Value:
-            return register(m, port, f"run_{name}", enable=~self.busy)
+    def _setting(self, m: Module, port: Value, name: str) -> Value:
+        return register(m, port, f"run_{name}", enable=~self.busy)
 
-        m.d.comb += [
-            engine.temperature.eq(setting(self.temperature, "temperature")),
-            engine.seed.eq(setting(self.seed, "seed")),
-        ]
-        appends = self._keep_context(m)
-        is_stop = engine.write_token == setting(self.stop_token, "stop_token")
-        halts = appends & is_stop & setting(self.stop_token_en, "has_stop_token")
-        exhausted = register(m, self.passes == setting(self.max_passes, "limit"), "exhausted")
+    def _control(self, m: Module, *, halts: Value, finishes: Value, ended: Value) -> None:
+        """Start a pass when the one before `finishes`, unless the run has `ended`."""
+        engine, limit = self._engine, self._setting(m, self.max_passes, "limit")
+        exhausted = register(m, self.passes == limit, "exhausted")
         empty = register(m, self.length == 0, "empty")
 
         starting, stopping, phase = self.start & ~self.busy, Signal(), Signal(self.TURNAROUND - 1)
-        proceed = ~(self.halted | self.full | empty | exhausted | stopping)
+        proceed = ~(ended | self.full | empty | exhausted | stopping)
         m.d.sync += [
-            phase.eq(Cat(starting | engine.done, phase)),
+            phase.eq(Cat(starting | finishes, phase)),
             engine.start.eq(phase[-1] & proceed),
             stopping.eq(self.busy & (stopping | self.stop)),
             self.full.eq(self.length == self.positions),
@@ -73,10 +73,9 @@ class AppendLoop(wiring.Component):
             m.d.sync += [self.halted.eq(halts), self.passes.eq(self.passes + 1)]
         with m.If(phase[-1]):
             m.d.sync += self.busy.eq(proceed)
-        return m
 
-    def _keep_context(self, m: Module) -> Value:
-        """The tokens, their length and the position. Returns whether the engine appends now."""
+    def _keep_context(self, m: Module) -> Context:
+        """The tokens, their length and the position."""
         engine, position = self._engine, Signal.like(self._engine.position, name="position")
         m.submodules.tokens = tokens = Ram(StateLoop.memory(engine.schedule.plan))
         appends = engine.done & register(m, position + 1 == self.length, "at_newest")
@@ -104,4 +103,30 @@ class AppendLoop(wiring.Component):
             m.d.sync += position.eq(position + 1)
         with m.If(loads & (self.token_addr < position)):
             m.d.sync += position.eq(self.token_addr)
-        return appends
+        return Context(appends, position, read_address, write_enable, write_address, write_data)
+
+
+class AppendLoop(ContextLoop):
+    """For text: the context only grows, and the host sets the sampling and the stop token."""
+
+    def __init__(self, engine: FoldedEngine) -> None:
+        super().__init__(
+            engine,
+            stop_token=In(engine.schedule.plan.work.token_bits),
+            stop_token_en=In(1),
+            temperature=In(TEMPERATURE_BITS),
+            seed=In(SEED_BITS),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m, engine = Module(), self._engine
+        self._attach_engine(m)
+        m.d.comb += [
+            engine.temperature.eq(self._setting(m, self.temperature, "temperature")),
+            engine.seed.eq(self._setting(m, self.seed, "seed")),
+        ]
+        appends = self._keep_context(m).appends
+        is_stop = engine.write_token == self._setting(m, self.stop_token, "stop_token")
+        halts = appends & is_stop & self._setting(m, self.stop_token_en, "has_stop_token")
+        self._control(m, halts=halts, finishes=engine.done, ended=self.halted)
+        return m

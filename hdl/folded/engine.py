@@ -19,6 +19,7 @@ from loopwire.hdl.folded.positional import Positional
 from loopwire.hdl.folded.rom_feed import RomFeed
 from loopwire.hdl.folded.schedule import Schedule
 from loopwire.hdl.folded.sequencer import Sequencer
+from loopwire.hdl.folded.shared_columns import positional_for
 from loopwire.hdl.folded.stage import Stage
 from loopwire.hdl.folded.store import Store
 from loopwire.hdl.folded.stream_feed import StreamFeed
@@ -50,7 +51,8 @@ class FoldedEngine(wiring.Component):
                 "write_position": Out(position),
                 "write_token": Out(work.token_bits),
                 **({"weights": In(stream.Signature(STREAM_BITS))} if work.streamed else {}),
-                **(Noise.settings(schedule.plan) if work.appends else {}),
+                **({"position": In(range(work.positions))} if work.appends else {}),
+                **(Noise.settings(schedule.plan) if work.samples else {}),
             }
         )
 
@@ -79,7 +81,7 @@ class FoldedEngine(wiring.Component):
         m.d.comb += feed.scale_beat.eq(beats[fed - Feed.LEAD])
         scales = feed
         if plan.work.positional:
-            scales = place("positional", Positional(plan), fed)
+            scales = place("positional", positional_for(plan)(plan), fed)
             drive(m, [*scales.fed_bias, *scales.fed_scale], [*feed.bias, *feed.scale])
         if plan.work.streamed:
             wiring.connect(m, wiring.flipped(self.weights), feed.i)
@@ -134,11 +136,13 @@ class FoldedEngine(wiring.Component):
                 m.d.comb += store.row_beat.eq(normalize.o_beat)
                 drive(m, store.row_result, normalize.o)
 
-        if plan.work.appends:
+        if plan.work.samples:
             noise = place("noise", Noise(plan), timing.result)
             for port in ("start", *Noise.settings(plan)):
                 m.d.comb += getattr(noise, port).eq(getattr(self, port))
+        if plan.work.appends:
             m.d.comb += sequencer.position.eq(self.position)
+        if plan.work.samples:
             drive(m, noise.i, result)
             result = noise.o
 

@@ -54,13 +54,13 @@ class Noise(Stage):
 
     @staticmethod
     def latency(plan: Plan) -> int:
-        return int(plan.work.appends)
+        return int(plan.work.samples)
 
     @staticmethod
     def bits(plan: Plan) -> int:
         """Of the logits that are decided from."""
         bits = plan.jobs[-1].bits
-        return max(bits, NOISE_BITS + 1) + 1 if plan.work.appends else bits
+        return max(bits, NOISE_BITS + 1) + 1 if plan.work.samples else bits
 
     @classmethod
     def ready(cls, columns: Any) -> Any:

@@ -47,9 +47,7 @@ class Positional(Stage):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         beats = Timeline(m, self.beat)
-        offset = register(
-            m, times(self.beat.group, self.plan.work.positions) + self.beat.row, "offset"
-        )
+        place = self._place(m)
         for kind, fed, outputs in (
             ("bias", self.fed_bias, self.bias),
             ("scale", self.fed_scale, self.scale),
@@ -58,12 +56,17 @@ class Positional(Stage):
             if kind in self.plan.work.positional:
                 varies = [count > 0 for count in self._counts(self.plan, kind)]
                 is_own = lookup(m, beats[self.LEAD - 1].job, varies, f"{kind}_varies")
-                pairs = zip(self._read(m, kind, offset), fed, strict=True)
+                pairs = zip(self._read(m, beats, kind, place), fed, strict=True)
                 values = [Mux(is_own, own, common) for own, common in pairs]
             drive(m, outputs, registers(m, values, f"chosen_{kind}"))
         return m
 
-    def _read(self, m: Module, kind: str, offset: Value) -> list[Value]:
+    def _place(self, m: Module) -> Value:
+        """Of the beat's word among those of its job."""
+        offset = times(self.beat.group, self.plan.work.positions) + self.beat.row
+        return register(m, offset, "offset")
+
+    def _read(self, m: Module, beats: Timeline, kind: str, place: Value) -> list[Value]:
         plan, (arrays, bits) = self.plan, self.plan.work.positional[kind]
         counts, shape = self._counts(plan, kind), self.memories(plan)[kind]
         words = [
@@ -74,6 +77,6 @@ class Positional(Stage):
                 to_bits(array[:, plan.shape.columns(job.segments)].swapaxes(0, 1), bits)
             )
         ]
-        address = lookup(m, self.beat.job, first_words(counts), f"{kind}_base") + offset
+        address = lookup(m, self.beat.job, first_words(counts), f"{kind}_base") + place
         address = register(m, address[: (shape.depth - 1).bit_length()], f"{kind}_address")
         return unpack(read_rom(m, shape, words, address, f"{kind}_word"), bits)

@@ -37,12 +37,19 @@ class RomFeed(Feed):
         weight_shape, scale_shape = self.memories(parameters)
         with_weights = [job for job, n in zip(jobs, parameters.weight_counts, strict=True) if n]
         weights = [word for job in with_weights for word in to_words(parameters.weights(job))]
-        scales = [word for job in jobs if job.product for word in to_words(parameters.scales(job))]
+        scales = [
+            word
+            for job, count in zip(jobs, parameters.scale_counts, strict=True)
+            if count
+            for word in to_words(parameters.scales(job))[:count]
+        ]
 
         beats = Timeline(m, self.beat, "weight_beat")
         restart = beats[1].first_chunk & beats[1].first_group
         picking = self._picking(m, beats) if self.plan.work.picks else None
-        address = self._walk(m, beats, restart, parameters.weight_counts, "weight", picking)
+        stored = first_words(parameters.weight_counts)
+        bases = [stored[owner] for owner in self.plan.work.weight_owners]
+        address = self._walk(m, beats, restart, bases, weight_shape, "weight", picking)
         weight_word = read_rom(m, weight_shape, weights, address, "weight_word")
 
         beats = Timeline(m, only(self.scale_beat, self.scale_beat.last_chunk), "scale_beat")
@@ -50,7 +57,11 @@ class RomFeed(Feed):
             m, beats[0].job, [j.product.per_row if j.product else None for j in jobs], "per_row"
         )
         restart = beats[1].first_group & (beats[1].first_row | ~per_row)
-        address = self._walk(m, beats, restart, parameters.scale_counts, "scale")
+        if self.plan.work.compact:
+            alone = [count == 1 if count else None for count in parameters.scale_counts]
+            restart |= lookup(m, beats[0].job, alone, "one_scale")
+        bases = first_words(parameters.scale_counts)
+        address = self._walk(m, beats, restart, bases, scale_shape, "scale")
         self.deliver(m, weight_word, read_rom(m, scale_shape, scales, address, "scale_word"))
         return m
 
@@ -66,12 +77,13 @@ class RomFeed(Feed):
         m: Module,
         beats: Timeline,
         restart: Value,
-        counts: Sequence[int],
+        bases: Sequence[int | None],
+        memory: MemoryShape,
         name: str,
         picking: tuple[Value, Value] | None = None,
     ) -> Value:
-        base = lookup(m, beats[0].job, first_words(counts), f"{name}_base")
-        address = Signal(range(sum(counts)), name=f"{name}_address", reset_less=True)
+        base = lookup(m, beats[0].job, bases, f"{name}_base")
+        address = Signal(range(memory.depth), name=f"{name}_address", reset_less=True)
         first, stride = (base + picking[0], picking[1]) if picking else (base, 1)
         with m.If(beats[1].valid):
             m.d.sync += address.eq(Mux(restart, first, address + stride))

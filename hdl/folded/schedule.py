@@ -77,7 +77,7 @@ class Schedule:
             last_beat, width = self._row_unit
             free = last_beat + max(width, 2 * width - groups)
             bounds.append(free - int(self.issued(index, 0, groups - 1)))
-        if self.plan.work.appends and job is self.plan.jobs[-1]:
+        if self.plan.work.samples and job is self.plan.jobs[-1]:
             each = np.arange(groups)
             asked = Sequencer.LATENCY + self.issued(index, 0, each) + self.timing.result
             ready = Noise.ready((each + 1) * self.plan.shape.lanes)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwire.hdl.plan.jobs import Job
+from loopwire.hdl.plan.jobs import Job, Role
 from loopwire.hdl.plan.layout import PADDING, ceil_div
 from loopwire.hdl.plan.plan import Plan
 from loopwire.model.op import Integers
@@ -62,16 +62,22 @@ class Parameters:
 
     @cached_property
     def weight_counts(self) -> list[int]:
-        return [n * groups for n, groups in zip(self.tile_words, self.plan.groups, strict=True)]
+        """Per job, the weight words that are stored for it and for no job before."""
+        return [
+            self.tile_words[index] * self.plan.groups[index] * (owner == index)
+            for index, owner in enumerate(self.plan.work.weight_owners)
+        ]
 
     @cached_property
     def scale_counts(self) -> list[int]:
-        """Per job. Attention scores have one scale throughout, which a stream sends once."""
+        """Per job. Attention scores have one scale throughout, which need come only once."""
 
         def count(job: Job, groups: int) -> int:
             if job.product is None:
                 return 0
             if self.plan.work.streamed and not self.plan.work.by_group(job):
+                return 1
+            if self.plan.work.compact and job.product.right_role is Role.KEYS:
                 return 1
             return groups * job.rows if job.product.per_row else groups
 

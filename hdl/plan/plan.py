@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from loopwire.hdl.plan.columns import Columns, distinct_columns
 from loopwire.hdl.plan.jobs import CACHED_ROLES, Job, Product, Role
 from loopwire.hdl.plan.layout import ArrayShape, Tiling
 from loopwire.hdl.plan.placement import Placement
@@ -22,6 +24,17 @@ def _widest(arrays: Iterable[Integers]) -> int:
     return max(2, *(signed_bits(array) for array in {id(a): a for a in arrays}.values()))
 
 
+class Loop(Enum):
+    """What an engine is made for."""
+
+    STATE = auto()
+    """A pass computes all rows."""
+    APPEND = auto()
+    """A pass computes one row, keeps its keys and values, and samples a token."""
+    PENCIL = auto()
+    """The same without noise, for a context so long that block RAM is what runs out."""
+
+
 class ByPosition(NamedTuple):
     """Per job, its biases or its scales if they differ by position."""
 
@@ -34,7 +47,7 @@ class Workload:
     """A graph's jobs, with all that does not depend on the array's shape.
 
     If `streamed`, weights, biases and scales arrive from outside the core. `overlap` and
-    `appends` are as the jobs were lowered.
+    `loop` are as the jobs were lowered.
     """
 
     jobs: tuple[Job, ...]
@@ -42,7 +55,20 @@ class Workload:
     token_bits: int
     streamed: bool
     overlap: bool = False
-    appends: bool = False
+    loop: Loop = Loop.STATE
+
+    @property
+    def appends(self) -> bool:
+        return self.loop is not Loop.STATE
+
+    @property
+    def samples(self) -> bool:
+        return self.loop is Loop.APPEND
+
+    @property
+    def compact(self) -> bool:
+        """Whether logic is spent to store equal weights, scales and angles only once."""
+        return self.loop is Loop.PENCIL
 
     @cached_property
     def products(self) -> list[Product]:
@@ -52,6 +78,20 @@ class Workload:
     def picks(self) -> bool:
         """Whether the embeddings do, which all do alike."""
         return any(product.picks for product in self.products)
+
+    @cached_property
+    def weight_owners(self) -> list[int]:
+        """Per job, the job whose weights it reads. All heads rotate by the same two selections."""
+
+        def identity(job: Job) -> object:
+            if not (self.compact and (product := job.product) and product.weight is not None):
+                return job
+            sides = job.segments, product.depth
+            used = product.weight[np.ix_(*map(np.concatenate, sides))]
+            return used.astype(np.int64).tobytes(), *(tuple(map(len, side)) for side in sides)
+
+        first: dict[object, int] = {}
+        return [first.setdefault(identity(job), index) for index, job in enumerate(self.jobs)]
 
     @cached_property
     def weight_bits(self) -> int:
@@ -81,6 +121,11 @@ class Workload:
             if used := [array for array in arrays if array is not None]:
                 found[kind] = ByPosition(arrays, _widest(used))
         return found
+
+    @cached_property
+    def positional_columns(self) -> dict[str, Columns]:
+        kinds = self.positional.items()
+        return {kind: distinct_columns(self.jobs, each.arrays) for kind, each in kinds}
 
     @cached_property
     def left_bits(self) -> int:

@@ -46,16 +46,22 @@ class MemoryShape:
     @property
     def style(self) -> str:
         """What it is made of, as the `ram_style` attribute spells it."""
+        family = self.family
+        spared = family.block_cells and self.lut_cells <= family.block_cells * self._least_blocks()
         if not self.writable:
             small = self.bits <= _LOGIC_ROM_BITS or self.depth <= _LOGIC_ROM_DEPTH
-            return "logic" if small else "block"
-        if self.depth <= self.family.lut_ram_depth:
+            return "logic" if small or spared else "block"
+        if self.depth <= family.lut_ram_depth or (spared and family.lut_ram_depth):
             return "distributed"
         return "logic" if self.bits <= _LOGIC_RAM_BITS else "block"
 
-    def _blocks_if_whole(self) -> int:
-        if self.style != "block":
-            return 0
+    @property
+    def lut_cells(self) -> float:
+        """As a ROM in logic, or as a distributed RAM. The factors are fitted to routed designs."""
+        word, slices = self.width * self.banks, -(-self.depth // 16)
+        return (2 * slices - 0.5) * word if self.writable else 1.1 * slices * word
+
+    def _least_blocks(self) -> int:
         shapes, word = self.family.block_shapes, self.width
         if self.banks > 1:
             shapes = tuple(shape for shape in shapes if shape[1] in self.family.masked_widths)
@@ -90,7 +96,7 @@ class MemoryShape:
 
 
 def _blocks(pieces: list[Piece]) -> int:
-    return sum(piece.shape._blocks_if_whole() for piece in pieces)
+    return sum(piece.shape._least_blocks() for piece in pieces if piece.shape.style == "block")
 
 
 def _memory(shape: MemoryShape, init: Sequence[int]) -> Memory:

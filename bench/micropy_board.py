@@ -1,0 +1,92 @@
+"""MicroPy on the ULX3S-85F: under cocotb, whole on RTL, and routed; and how fast that makes it.
+
+Parts: `clocks` checks a short program clock by clock, `build` routes the design, and `solver` runs
+the SAT solver on RTL and gives its rates, at the routed clock if `build` is among the parts.
+"""
+
+import os
+from contextlib import contextmanager
+
+from bench.figures import OUTPUT, Figures, parser, progress
+from loopwire.boards.board import find_board
+from loopwire.boards.build import build
+from loopwire.boards.fit import design_for
+from loopwire.machines.micropy.loader import parse_program
+from loopwire.model.model import load_model
+from loopwire.sim.run import on_bench, on_rtl, run_micropy
+
+BOARD = find_board("ulx3s-85f")
+PARTS = ("clocks", "build", "solver")
+SHORT = """
+BIT, A = Attr("bit"), Obj("a")
+
+
+def set_bit(cell):
+    return Assert(cell, BIT, true_)
+
+
+facts = [(A, BIT, false_)]
+program = set_bit(A)
+"""
+
+
+@contextmanager
+def timed(figures, part):
+    started = sum(os.times()[:4])
+    yield
+    figures.add(f"{part}: CPU minutes", (sum(os.times()[:4]) - started) / 60)
+
+
+def add_run(figures, part, run):
+    if run.mismatch:
+        print(f"{part}: step {run.mismatch.step}: {run.mismatch.description}")
+    figures.add(
+        f"{part}: halts as the interpreter", int(run.halted and not run.mismatch), at_least=1
+    )
+    for count in ("steps", "tokens", "passes", "cycles"):
+        figures.add(f"{part}: {count}, simulated", getattr(run, count) or 0)
+
+
+def route(figures, model, multipliers):
+    """Returns the clock."""
+    report = build(model, OUTPUT / "micropy", BOARD, multipliers=multipliers, progress=progress)
+    figures.add("build: clock", report.clock_mhz, at_least=BOARD.clock_mhz)
+    figures.add("build: MHz, routed", report.fmax_mhz, at_least=report.clock_mhz)
+    figures.add("build: multipliers, routed", report.multipliers)
+    figures.add("build: block RAMs, routed", report.block_rams, at_most=BOARD.block_rams)
+    figures.add("build: logic cells, routed", report.luts)
+    figures.add("build: cycles a pass, simulated", report.cycles_per_pass)
+    return report.clock_mhz
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.set_defaults(model="micropy")
+    arguments.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    arguments.add_argument("--multipliers", type=int, help="fewer route sooner")
+    options = arguments.parse_args()
+    model = load_model(options.model)
+    design = design_for(model, BOARD, multipliers=options.multipliers)
+    mhz, label = BOARD.clock_mhz, "target"
+    with Figures() as figures:
+        figures.add("bytes of weights off chip", 2 * design.resources.stream_words, at_most=0)
+        figures.add("lanes of the array", design.plan.shape.lanes)
+        figures.add("depth of the array", design.plan.shape.depth)
+        if "clocks" in options.parts:
+            with timed(figures, "clocks"):
+                run = run_micropy(model, parse_program(SHORT), on_bench(design, progress=progress))
+                add_run(figures, "clocks", run)
+        if "build" in options.parts:
+            with timed(figures, "build"):
+                mhz, label = route(figures, model, options.multipliers), "routed"
+        if "solver" in options.parts:
+            with timed(figures, "solver"):
+                run = run_micropy(model, "sat-solve", on_rtl(design, progress=progress))
+                add_run(figures, "solver", run)
+            for count in ("steps", "tokens", "passes") if run.cycles else ():
+                rate = getattr(run, count) * mhz * 1e6 / run.cycles
+                figures.add(f"solver: {count} a second, at the {label} {mhz:g} MHz", rate)
+
+
+if __name__ == "__main__":
+    main()

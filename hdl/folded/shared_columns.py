@@ -1,0 +1,63 @@
+"""Biases and scales by position, from a table that holds each distinct column once."""
+
+from itertools import chain
+
+from amaranth import Module, Value
+
+from loopwire.hdl.folded.beats import Timeline
+from loopwire.hdl.folded.feed import first_words
+from loopwire.hdl.folded.positional import Positional
+from loopwire.hdl.plan.parameters import to_bits, to_words
+from loopwire.hdl.plan.plan import Plan
+from loopwire.hdl.units.memory import MemoryShape, read_rom, unpack
+from loopwire.hdl.units.pipeline import Choice, lookup, register, registers
+
+
+class SharedColumns(Positional):
+    """A word holds all of a position's columns, and each lane picks its own, or the opposite."""
+
+    @classmethod
+    def memories(cls, plan: Plan) -> dict[str, MemoryShape]:
+        work = plan.work
+        return {
+            kind: plan.rom(work.positions, columns.table.shape[1] * work.positional[kind].bits)
+            for kind, columns in work.positional_columns.items()
+        }
+
+    def _place(self, m: Module) -> Value:
+        return self.beat.row
+
+    def _read(self, m: Module, beats: Timeline, kind: str, place: Value) -> list[Value]:
+        plan, bits = self.plan, self.plan.work.positional[kind].bits
+        table, sources = plan.work.positional_columns[kind]
+        words, shape = to_words(to_bits(table, bits)), self.memories(plan)[kind]
+        columns = unpack(read_rom(m, shape, words, place, f"{kind}_word"), bits)
+        values = {
+            (n, sign): register(m, columns[n], f"{kind}_{n}")
+            if sign > 0
+            else register(m, (-columns[n])[:bits].as_signed(), f"{kind}_{n}_negated")
+            for n, sign in sorted({source for job in sources for source in job.values()})
+        }
+
+        # Padding takes the source of a real column.
+        per_job = [
+            [
+                [known.get(column, known[group[0]]) for column in group]
+                for group in plan.shape.columns(job.segments).tolist()
+                if known
+            ]
+            for job, known in zip(plan.jobs, sources, strict=True)
+        ]
+        counts = [len(groups) for groups in per_job]
+        base = lookup(m, self.beat.job, first_words(counts), f"{kind}_base")
+        number = (base + beats[1].group)[: (sum(counts) - 1).bit_length()]
+        number = register(m, number, f"{kind}_group")
+        picked = [
+            Choice(m, number, each, f"{kind}_source_{lane}").pick(values.__getitem__)
+            for lane, each in enumerate(zip(*chain(*per_job), strict=True))
+        ]
+        return registers(m, picked, f"own_{kind}")
+
+
+def positional_for(plan: Plan) -> type[Positional]:
+    return SharedColumns if plan.work.compact else Positional
