@@ -5,7 +5,7 @@ TORCH := torch==2.13.0
 TORCH_CPU_INDEX := https://download.pytorch.org/whl/cpu
 # The oldest release that cocotb 2.1 accepts.
 VERILATOR_MINIMUM := 5.036
-PACKAGES := machines model train quantize hdl sim boards cli
+PACKAGES := machines model train quantize hdl sim boards report cli
 DEMO := build/demo
 
 BIN := .venv/bin

@@ -1,21 +1,33 @@
 """What the commands share in printing: results to standard output, all else to standard error."""
 
 import json
+import re
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 _QUIET_SECONDS = 1
 _LINE_SECONDS = 10
+_REDRAWS_PER_SECOND = 8
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _harmless(text: str) -> str:
+    """A name from a user's file must not act as a command to the terminal."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(_harmless(text), file=sys.stderr, flush=True)
 
 
 def show(fields: Mapping[str, object], lines: Sequence[str], *, as_json: bool) -> None:
-    print(json.dumps(fields) if as_json else "\n".join(lines), flush=True)
+    print(json.dumps(fields) if as_json else _harmless("\n".join(lines)), flush=True)
 
 
 def counted(number: int, one: str, many: str | None = None) -> str:
@@ -47,37 +59,48 @@ class _Log:
         """Lines stay."""
 
 
-class _LiveLine:
+class LiveLine:
+    """Under it stand the lines that `view` gives for the terminal's width."""
+
     def __init__(self) -> None:
         from rich.console import Console
+        from rich.live import Live
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-        text = TextColumn("{task.description}", markup=False)
-        self._live = Progress(
-            SpinnerColumn(),
-            text,
-            TimeElapsedColumn(),
-            console=Console(stderr=True),
+        self.view: Callable[[int], list[str]] = lambda width: []
+        self._console, text = Console(stderr=True), TextColumn("{task.description}", markup=False)
+        self._line = Progress(SpinnerColumn(), text, TimeElapsedColumn(), console=self._console)
+        self._task = self._line.add_task("")
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._draw,
+            refresh_per_second=_REDRAWS_PER_SECOND,
             transient=True,
             redirect_stdout=False,
         )
-        self._task = self._live.add_task("")
         self._live.start()
 
+    def _draw(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.text import Text
+
+        lines = map(_harmless, self.view(self._console.width))
+        return Group(self._line, *(Text(line, no_wrap=True, overflow="crop") for line in lines))
+
     def __call__(self, activity: str, done: int, total: int | None) -> None:
-        self._live.update(self._task, description=_sentence(activity, done, total))
+        self._line.update(self._task, description=_sentence(activity, done, total))
 
     def clear(self) -> None:
         """For good: redrawing the line would erase what a program prints or its user types."""
-        self._live.live.stop()
+        self._live.stop()
 
 
-Display = _Log | _LiveLine
+Display = _Log | LiveLine
 
 
 @contextmanager
 def show_progress() -> Iterator[Display]:
-    display = _LiveLine() if sys.stderr.isatty() else _Log()
+    display = LiveLine() if sys.stderr.isatty() else _Log()
     try:
         yield display
     finally:

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from loopwire.cli import compiling, listing, running, training
+from loopwire.cli import compiling, listing, reporting, running, training
 from loopwire.cli.console import note
 from loopwire.machines.errors import CheckFailed, LoopwireError
 
@@ -27,6 +27,7 @@ app.command()(running.sim)
 app.command()(running.run)
 app.command()(compiling.build)
 app.command()(compiling.flash)
+app.command()(reporting.report)
 app.command("list")(listing.list_all)
 
 

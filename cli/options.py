@@ -14,6 +14,8 @@ Program = Annotated[
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
+Html = Annotated[Path | None, Option(metavar="FILE", help="Write a page that plays the run back.")]
+
 Board = Annotated[str, Option(metavar="NAME", help="The board to size the design for.")]
 Multipliers = Annotated[
     int | None, Option(metavar="N", help="Use at most this many DSP blocks. [default: the board's]")

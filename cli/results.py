@@ -52,6 +52,14 @@ def conclude(
         raise Exit(1)
 
 
+def memory_lines(memory: Sequence[int], pc: int, *, narrow: bool = False) -> list[str]:
+    lines, count = [f"pc {pc}"], _CELLS_PER_LINE >> narrow
+    for start in range(0, len(memory), count):
+        cells = "".join(f"{cell:5}" for cell in memory[start : start + count])
+        lines.append(f"{start:3}:{cells}")
+    return lines
+
+
 def report_subleq(model: "Model", run: "Run", *, as_json: bool) -> None:
     from loopwire.sim.run import subleq_of
 
@@ -59,10 +67,7 @@ def report_subleq(model: "Model", run: "Run", *, as_json: bool) -> None:
     output = run.output.decode(errors="replace")
     fields = {"memory": memory, "pc": pc, "output": output, "saturated": run.saturated}
     lines = [""] if run.output and not run.output.endswith(b"\n") else []
-    lines += [summary(run), f"pc {pc}"]
-    for start in range(0, len(memory), _CELLS_PER_LINE):
-        cells = "".join(f"{cell:5}" for cell in memory[start : start + _CELLS_PER_LINE])
-        lines.append(f"{start:3}:{cells}")
+    lines += [summary(run), *memory_lines(memory, pc)]
     remark = None
     if run.saturated:
         remark = (

@@ -7,21 +7,23 @@ from contextlib import AbstractContextManager
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from loopwire.cli import options
-from loopwire.cli.console import Display, show_progress
+from loopwire.cli.console import Display
 from loopwire.cli.micropy import report_micropy
 from loopwire.cli.results import report_subleq, report_turing
 from loopwire.cli.text import Prompt, Request, Seed, Stop, Temperature, Words, continue_text
+from loopwire.cli.watching import Audience
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress
 
 if TYPE_CHECKING:
     from loopwire.cli.text import Opener
     from loopwire.model.model import Model
+    from loopwire.sim.observer import Observer
     from loopwire.sim.run import AnyBackend
 
 Program = Annotated[
@@ -53,20 +55,19 @@ def _echo(display: Display, data: bytes) -> None:
 
 
 def _execute(
-    source: str,
-    program: str | None,
+    audience: Audience,
     request: Request,
     opener: "Opener",
     *,
     pc: int,
     max_steps: int | None,
     text: str | None,
-    as_json: bool,
 ) -> None:
     from loopwire.machines.lag import LagMachine
     from loopwire.model.model import load_model
     from loopwire.sim.run import run_micropy, run_program, run_turing
 
+    source, program, as_json = audience.source, audience.program, audience.as_json
     model = load_model(source)
     if model.decoding:
         if program is not None or pc or text is not None:
@@ -74,7 +75,7 @@ def _execute(
                 f"{source} is a text model: it takes --prompt or --text, "
                 "and no program, --pc or --input"
             )
-        continue_text(model, request, opener, max_steps=max_steps, as_json=as_json)
+        continue_text(model, request, opener, audience, max_steps)
         return
     if model.machine.name == "custom":
         raise LoopwireError(f"{source} is of a custom machine, which runs from Python: run_custom")
@@ -85,34 +86,33 @@ def _execute(
         )
     if program is None:
         raise LoopwireError(f"give a PROGRAM for {source} to run; `loopwire list` shows some")
-    if is_micropy:
-        if pc or text is not None:
-            raise LoopwireError("--pc and --input are not for MicroPy, whose input is its `facts`")
-        with show_progress() as progress:
-            on, seed = opener(model, progress), request.seed
-            ran = run_micropy(model, program, on, max_steps=max_steps, seed=seed, progress=progress)
-        report_micropy(ran, as_json=as_json)
-        return
-    if isinstance(model.machine, LagMachine):
-        if pc:
-            raise LoopwireError(f"--pc is for SUBLEQ, and {source} is a Turing machine")
-        with show_progress() as progress:
-            on = opener(model, progress)
-            done = run_turing(model, program, on, tape=text, max_steps=max_steps, progress=progress)
-        report_turing(model, done, as_json=as_json)
-        return
-    with show_progress() as progress:
-        run = run_program(
-            model,
-            program,
-            opener(model, progress),
-            pc=pc,
-            max_steps=max_steps,
-            read_byte=_reader(text, progress),
-            on_output=len if as_json else partial(_echo, progress),
-            progress=progress,
+    is_lag = isinstance(model.machine, LagMachine)
+    if is_micropy and (pc or text is not None):
+        raise LoopwireError("--pc and --input are not for MicroPy, whose input is its `facts`")
+    if is_lag and pc:
+        raise LoopwireError(f"--pc is for SUBLEQ, and {source} is a Turing machine")
+
+    def go(progress: Display, observer: "Observer | None") -> Any:
+        given = model, program, opener(model, progress)
+        common: dict[str, Any] = {
+            "max_steps": max_steps,
+            "progress": progress,
+            "observer": observer,
+        }
+        if is_micropy:
+            return run_micropy(*given, seed=request.seed, **common)
+        if is_lag:
+            return run_turing(*given, tape=text, **common)
+        echo = len if as_json else partial(_echo, progress)
+        return run_program(
+            *given, pc=pc, read_byte=_reader(text, progress), on_output=echo, **common
         )
-    report_subleq(model, run, as_json=as_json)
+
+    ran = audience.watch(model, go)
+    if is_micropy:
+        report_micropy(ran, as_json=as_json)
+    else:
+        (report_turing if is_lag else report_subleq)(model, ran, as_json=as_json)
 
 
 def run(
@@ -133,6 +133,7 @@ def run(
     board: options.Board = options.DEFAULT_BOARD,
     multipliers: options.Multipliers = None,
     engine: options.Engine = "auto",
+    html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
     """Run a program or continue a text, and check each step."""
@@ -154,9 +155,11 @@ def run(
         return on_board(model, design, board, port=port, progress=progress)
 
     request = Request(prompt, words, stop, temperature, seed)
-    _execute(
-        model, program, request, opener, pc=pc, max_steps=max_steps, text=text, as_json=as_json
-    )
+    back_end = "virtual" if port == "virtual" else on.value
+    with Audience(
+        source=model, program=program, as_json=as_json, html=html, on=back_end
+    ) as audience:
+        _execute(audience, request, opener, pc=pc, max_steps=max_steps, text=text)
 
 
 def sim(
@@ -177,6 +180,7 @@ def sim(
     board: options.Board = options.DEFAULT_BOARD,
     multipliers: options.Multipliers = None,
     engine: options.Engine = "auto",
+    html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
     """Run a program on the Verilog under cocotb, checking every clock."""
@@ -188,6 +192,5 @@ def sim(
         return on_bench(design, simulator=simulator, waves=waves, progress=progress)
 
     request = Request(prompt, words, stop, temperature, seed)
-    _execute(
-        model, program, request, opener, pc=pc, max_steps=max_steps, text=text, as_json=as_json
-    )
+    with Audience(source=model, program=program, as_json=as_json, html=html) as audience:
+        _execute(audience, request, opener, pc=pc, max_steps=max_steps, text=text)

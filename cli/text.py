@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from loopwire.cli.console import counted, show_progress
+from loopwire.cli.console import Display, counted
 from loopwire.cli.results import conclude
+from loopwire.cli.watching import Audience
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress
 
 if TYPE_CHECKING:
     from loopwire.model.model import Model
     from loopwire.sim.append_lockstep import TextRun
+    from loopwire.sim.observer import Observer
     from loopwire.sim.run import AnyBackend
 
     Opener = Callable[[Model, Progress], AbstractContextManager[AnyBackend]]
@@ -40,7 +42,7 @@ class Request:
 
 
 def continue_text(
-    model: "Model", request: Request, opener: "Opener", *, max_steps: int | None, as_json: bool
+    model: "Model", request: Request, opener: "Opener", audience: Audience, max_steps: int | None
 ) -> None:
     from loopwire.model.tokenizer import Tokenizer
     from loopwire.quantize.state_file import parse_tokens
@@ -53,8 +55,9 @@ def continue_text(
         prompt = tokenizer.encode(request.words or "")
     else:
         prompt = parse_tokens(request.prompt or "", model.machine.vocabulary, "--prompt")
-    with show_progress() as progress:
-        run = run_text(
+
+    def go(progress: Display, observer: "Observer | None") -> "TextRun":
+        return run_text(
             model,
             prompt,
             opener(model, progress),
@@ -62,7 +65,10 @@ def continue_text(
             stop=request.stop,
             temperature=request.temperature,
             seed=request.seed,
+            observer=observer,
         )
+
+    run = audience.watch(model, go)
     differences = [asdict(each) for each in run.differences]
     fields = {"tokens": run.tokens, "full": run.full, "differences": differences}
     lines = [_summary(run), f"tokens {','.join(map(str, run.tokens))}"]
@@ -70,7 +76,7 @@ def continue_text(
         fields |= {"prompt": prompt, "text": tokenizer.decode(run.tokens)}
         lines.append(tokenizer.decode(prompt + run.tokens))
     lines += [f"Step {each.step}: {each}." for each in run.differences]
-    conclude(run, fields, lines, None, as_json=as_json)
+    conclude(run, fields, lines, None, as_json=audience.as_json)
 
 
 def _summary(run: "TextRun") -> str:

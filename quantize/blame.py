@@ -1,6 +1,7 @@
 """Which layer's rounding does the most harm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 import numpy as np
 
@@ -8,14 +9,24 @@ from loopwire.machines.machine import Tokens
 from loopwire.model.graph import Graph
 from loopwire.model.op import Array, Op
 from loopwire.model.packed import Packed
-from loopwire.quantize.convert import Conversion
+from loopwire.quantize.formats import Format
 
 _STATES = 16
 
 
+class Rounded(Protocol):
+    """An integer graph, and what its values stand for."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+    @property
+    def formats(self) -> Mapping[str, Format]: ...
+
+
 def _errors(
     graph: Graph,
-    conversion: Conversion,
+    conversion: Rounded,
     exact: dict[str, Array],
     compute: Callable[[Op, dict[str, Array]], Array],
 ) -> dict[str, float]:
@@ -31,7 +42,7 @@ def _errors(
     return errors
 
 
-def logit_errors(graph: Graph, conversion: Conversion, states: Tokens) -> dict[str, float]:
+def logit_errors(graph: Graph, conversion: Rounded, states: Tokens) -> dict[str, float]:
     """Per op of a prepared graph, the logits' RMS error when only that op is in integers."""
 
     def compute(op: Op, values: dict[str, Array]) -> Array:
@@ -40,10 +51,10 @@ def logit_errors(graph: Graph, conversion: Conversion, states: Tokens) -> dict[s
     return _errors(graph, conversion, graph.trace(states), compute)
 
 
-def packed_logit_errors(packed: Packed, conversion: Conversion) -> dict[str, float]:
+def packed_logit_errors(packed: Packed, conversion: Rounded) -> dict[str, float]:
     return _errors(packed.graph, conversion, packed.trace(), packed.compute)
 
 
-def worst_layer(graph: Graph, conversion: Conversion, failures: Tokens) -> str:
+def worst_layer(graph: Graph, conversion: Rounded, failures: Tokens) -> str:
     errors = logit_errors(graph, conversion, failures[:_STATES])
     return max(errors, key=errors.__getitem__)

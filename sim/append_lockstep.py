@@ -2,6 +2,7 @@
 as rounding allows."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from loopwire.sim.append_backend import AppendBackend, AppendOutcome, padded
 from loopwire.sim.append_network import AppendNetwork
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.lockstep import Mismatch
+from loopwire.sim.observer import Observer, TextFrame
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,20 @@ class TextLockstep:
     count: int
     stop: int | None
     sampling: Sampling
+    observer: Observer | None = None
+
+    def _show(self, context: list[int]) -> None:
+        if self.observer:
+            self.observer.see(TextFrame(len(context) - len(self.prompt), tuple(context)))
 
     def run(self, backend: AppendBackend) -> TextRun:
+        self._show(self.prompt.tolist())
+        # Hardware gives all its tokens at the end.
+        decode = backend.decode
+        if self.observer and isinstance(backend, AppendNetwork):
+            decode = partial(backend.decode, on_context=self._show)
         try:
-            outcome = backend.decode(
-                self.prompt, self.count, stop=self.stop, sampling=self.sampling
-            )
+            outcome = decode(self.prompt, self.count, stop=self.stop, sampling=self.sampling)
         except HardwareMismatch as mismatch:
             return TextRun(mismatch=Mismatch(1, str(mismatch)))
         tokens, passes, halted, full, cycles = outcome

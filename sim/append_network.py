@@ -1,5 +1,7 @@
 """A decoder on the CPU, in floats or in integers."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from loopwire.machines.machine import Tokens
@@ -16,7 +18,13 @@ class AppendNetwork(AppendBackend):
         self.graph, self.logit_step = graph, logit_step
 
     def decode(
-        self, prompt: Tokens, count: int, *, stop: int | None = None, sampling: Sampling = GREEDY
+        self,
+        prompt: Tokens,
+        count: int,
+        *,
+        stop: int | None = None,
+        sampling: Sampling = GREEDY,
+        on_context: Callable[[list[int]], object] = len,
     ) -> AppendOutcome:
         graph, context, halted = self.graph, prompt.tolist(), False
         decoder, passes = Decoder(graph), passes_needed(graph, prompt, count, stop)
@@ -26,6 +34,7 @@ class AppendNetwork(AppendBackend):
                 continue
             noise = sampling.noise(position, graph.vocabulary) * (self.logit_step or 1)
             context.append(graph.head.compute(logits + noise).item())
+            on_context(context)
             if halted := context[-1] == stop:
                 break
         tokens = np.array(context[len(prompt) :], np.int64)

@@ -7,9 +7,16 @@ from loopwire.machines.machine import Tokens
 from loopwire.model.model import Model
 from loopwire.sim.backend import Backend, Hardware, HardwareMismatch, Outcome
 from loopwire.sim.lockstep import Mismatch, Run
+from loopwire.sim.observer import Observer, StateFrame
 
 
-def follow(model: Model, backend: Backend, state: Tokens, max_steps: int | None) -> Run:
+def follow(
+    model: Model,
+    backend: Backend,
+    state: Tokens,
+    max_steps: int | None,
+    observer: Observer | None = None,
+) -> Run:
     """A machine that came from a file, with no step function, is held to its float graph.
 
     Without `max_steps`, a run that comes back to an earlier state is ended.
@@ -19,6 +26,8 @@ def follow(model: Model, backend: Backend, state: Tokens, max_steps: int | None)
     judge = machine if machine.has_interpreter else model.float_graph
     run = Run(state=state, cycles=0 if isinstance(backend, Hardware) else None)
     remembered = b""
+    if observer:
+        observer.see(StateFrame(0, state, state, state))
     while machine.running(run.state[None])[0] and run.steps != max_steps:
         if max_steps is None and run.state.tobytes() == remembered:
             run.endless = True
@@ -33,6 +42,8 @@ def follow(model: Model, backend: Backend, state: Tokens, max_steps: int | None)
             run.mismatch = Mismatch(run.steps, str(mismatch))
             return run
         run.state = outcome.state
+        if observer:
+            observer.see(StateFrame(run.steps, run.state, before, wanted))
         if run.cycles is not None:
             run.cycles += outcome.cycles or 0
         if problem := _difference(machine, before, wanted, outcome):

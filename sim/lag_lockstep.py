@@ -11,6 +11,7 @@ from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.lag_backend import LagBackend, LagOutcome
 from loopwire.sim.lockstep import Mismatch
+from loopwire.sim.observer import Observer, QueueFrame
 
 _STRETCH = 1024
 """How many steps a back end that runs free takes between two comparisons."""
@@ -44,6 +45,9 @@ class Referee(ABC):
     start: Tokens
     exact: LagBackend
     """Makes the right passes, however many."""
+    blank: str | None = None
+    position: int | None = None
+    """The head's distance from where it started, after the steps accepted."""
 
     @abstractmethod
     def expect(self, queue: Tokens, max_steps: int) -> Expected:
@@ -56,6 +60,10 @@ class Referee(ABC):
     @abstractmethod
     def read(self, queue: Tokens, *, halted: bool) -> tuple[str, str, int]:
         """The state, the tape and the head's place."""
+
+    def cells(self, tape: str) -> list[str]:
+        """Of a tape that `read` gave."""
+        return list(tape)
 
     @abstractmethod
     def spell(self, tokens: Tokens) -> str:
@@ -71,16 +79,25 @@ class LagLockstep:
     """Each stretch starts from the back end's own last queue. Where one differs, it is halved
     until the first wrong step is found, and then the first wrong pass."""
 
-    def __init__(self, referee: Referee, backend: LagBackend, progress: Progress = silent) -> None:
+    def __init__(
+        self,
+        referee: Referee,
+        backend: LagBackend,
+        progress: Progress = silent,
+        observer: Observer | None = None,
+    ) -> None:
         self._referee, self._backend, self._progress = referee, backend, progress
-        self._run = LagRun(queue=referee.start)
+        self._run, self._observer = LagRun(queue=referee.start), observer
 
     def run(self, max_steps: int | None = None) -> LagRun:
         """Without `max_steps`, a machine that comes back to an earlier configuration is ended."""
         run, stretch = self._run, _STRETCH if self._backend.runs_free else 1
         remembered, checks = None, 0
+        self._show()
         while not (run.halted or run.full or run.endless or run.mismatch):
             left = stretch if max_steps is None else min(stretch, max_steps - run.steps)
+            if self._observer:
+                left = self._observer.stretch(run.steps, left)
             expected = self._referee.expect(run.queue, left)
             if not expected.passes:
                 break
@@ -93,6 +110,13 @@ class LagLockstep:
                 remembered = now if checks.bit_count() == 1 else remembered
         run.state, run.tape, _ = self._referee.read(run.queue, halted=run.halted)
         return run
+
+    def _show(self) -> None:
+        if self._observer:
+            run, referee = self._run, self._referee
+            self._observer.see(
+                QueueFrame(run.steps, run.queue, run.passes, run.halted, referee.position, referee)
+            )
 
     def _advance(self, queue: Tokens, passes: int) -> LagOutcome:
         outcome = self._backend.advance(queue, passes)
@@ -134,6 +158,7 @@ class LagLockstep:
         run.evaluated += outcome.passes if outcome.evaluated is None else 0
         if outcome.cycles is not None:
             run.cycles = (run.cycles or 0) + outcome.cycles
+        self._show()
 
     def _is_right(self, queue: Tokens, outcome: LagOutcome) -> bool:
         return _agree(outcome, self._referee.exact.advance(queue, outcome.passes))

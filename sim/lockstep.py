@@ -11,6 +11,7 @@ from loopwire.machines.subleq.execution import Step, describe, execute, finished
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import Backend, Hardware, HardwareMismatch, Outcome
+from loopwire.sim.observer import Observer, StateFrame
 
 _STRETCH = 1024
 """How far the interpreter runs ahead of the back end."""
@@ -55,14 +56,17 @@ def _until_repeat(steps: Iterator[Step], run: Run) -> Iterator[Step]:
         yield step
 
 
-def _stretches(machine: Subleq, steps: Iterator[Step]) -> Iterator[list[Step]]:
+def _stretches(
+    machine: Subleq, steps: Iterator[Step], longest: Callable[[], int]
+) -> Iterator[list[Step]]:
     """A trap alone, or passes in a row. No trap is taken before the passes ahead of it are done."""
     stretch: list[Step] = []
+    limit = longest()
     for step in steps:
         stretch.append(step)
-        if step.trap or machine.halted(step.after) or len(stretch) == _STRETCH:
+        if step.trap or machine.halted(step.after) or len(stretch) == limit:
             yield stretch
-            stretch = []
+            stretch, limit = [], longest()
     if stretch:
         yield stretch
 
@@ -78,8 +82,9 @@ class Lockstep:
         *,
         on_output: Callable[[bytes], object] = len,
         progress: Progress = silent,
+        observer: Observer | None = None,
     ) -> None:
-        self._machine, self._backend = machine, backend
+        self._machine, self._backend, self._observer = machine, backend, observer
         self._on_output, self._progress = on_output, progress
 
     def run(
@@ -93,7 +98,9 @@ class Lockstep:
         run = Run(state=state, cycles=0 if isinstance(self._backend, Hardware) else None)
         steps = execute(self._machine, state, read_byte)
         steps = _until_repeat(steps, run) if max_steps is None else islice(steps, max_steps)
-        for stretch in _stretches(self._machine, steps):
+        if self._observer:
+            self._observer.see(StateFrame(0, state, state, state))
+        for stretch in _stretches(self._machine, steps, lambda: self._longest(run)):
             try:
                 self._follow(run, stretch)
             except HardwareMismatch as mismatch:
@@ -105,11 +112,16 @@ class Lockstep:
         run.halted = finished(self._machine, run.state)
         return run
 
+    def _longest(self, run: Run) -> int:
+        if self._observer and isinstance(self._backend, Hardware) and self._backend.runs_free:
+            return self._observer.stretch(run.steps, _STRETCH)
+        return _STRETCH
+
     def _follow(self, run: Run, stretch: list[Step]) -> None:
         first, backend, doubt = stretch[0], self._backend, None
         if first.trap:
-            self._count(run, stretch, Outcome(first.after, passes=0))
             run.output += first.output
+            self._count(run, stretch, Outcome(first.after, passes=0))
             self._on_output(first.output)
             return
         if isinstance(backend, Hardware) and backend.runs_free:
@@ -150,4 +162,9 @@ class Lockstep:
         run.passes += outcome.passes
         if run.cycles is not None:
             run.cycles += outcome.cycles or 0
+        if self._observer:
+            # A row of a batch would keep the whole batch in memory.
+            state, last, printed = outcome.state.copy(), steps[-1], len(run.output)
+            frame = StateFrame(run.steps, state, last.before, last.after, last.trap, printed)
+            self._observer.see(frame)
         self._progress("checking steps", run.steps, None)

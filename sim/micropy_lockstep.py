@@ -18,6 +18,7 @@ from loopwire.model.packed import answers
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.lockstep import Mismatch
+from loopwire.sim.observer import Observer, StackFrame
 from loopwire.sim.pencil_backend import PencilBackend, PencilOutcome
 from loopwire.sim.pencil_network import PencilNetwork
 
@@ -70,13 +71,19 @@ class MicroPyLockstep:
     """For one run. Without `max_steps`, a program that loops for ever is ended."""
 
     def __init__(
-        self, prompt: Prompt, positions: int, max_steps: int | None, progress: Progress = silent
+        self,
+        prompt: Prompt,
+        positions: int,
+        max_steps: int | None,
+        progress: Progress = silent,
+        observer: Observer | None = None,
     ) -> None:
         self._prompt, self._positions, self._max_steps = prompt, positions, max_steps
         self._progress, self._speller = progress, Speller(prompt)
         self._context, self._draft = Context(prompt.tokens), Interpreter(prompt, positions)
         self._run = MicroPyRun(context=self._context.tokens)
-        self._stretch = 1
+        self._stretch, self._observer = 1, observer
+        self._before, self._completion = prompt.tokens, list[int]()
 
     def _steps(self) -> Iterator[Step]:
         interpreter = Interpreter(self._prompt, self._positions)
@@ -93,7 +100,8 @@ class MicroPyLockstep:
         run, steps = self._run, self._steps()
         on_cpu = isinstance(backend, PencilNetwork)
         self._stretch = _PACKED_STEPS if on_cpu else 1
-        while not run.mismatch and (stretch := list(islice(steps, self._stretch))):
+        self._show()
+        while not run.mismatch and (stretch := list(islice(steps, self._longest(on_cpu)))):
             right = [token for step in stretch for token in step.completion]
             if isinstance(backend, PencilNetwork):
                 # Each token is computed from the interpreter's tokens before it. Up to the first
@@ -110,16 +118,35 @@ class MicroPyLockstep:
         run.endless = self._max_steps is None and not (run.halted or run.mismatch)
         return run
 
+    def _longest(self, on_cpu: bool) -> int:
+        if self._observer and not on_cpu:
+            return self._observer.stretch(self._run.steps, self._stretch)
+        return self._stretch
+
+    def _show(self) -> None:
+        """At the end of a step."""
+        if self._observer:
+            after, completion = tuple(self._context.tokens), tuple(self._completion)
+            frame = StackFrame(self._run.steps, after, self._before, completion, self._prompt)
+            self._observer.see(frame)
+            self._before = after
+        self._completion.clear()
+
     def _accept(self, tokens: Sequence[int]) -> None:
         run = self._run
-        run.passes += _append(self._context, tokens)
+        for token in tokens:
+            run.passes += _append(self._context, [token])
+            self._completion.append(token)
+            if token in (t.RET, t.HALT):
+                run.steps += 1
+                self._show()
         run.tokens += len(tokens)
-        run.steps += sum(token in (t.RET, t.HALT) for token in tokens)
 
     def _fail(self, problem: str) -> None:
         shown = " ".join(self._speller.context(self._context.tokens)[-_SHOWN_TOKENS:])
         self._run.steps += 1
         self._run.mismatch = Mismatch(self._run.steps, f"{problem}\n  after ... {shown}")
+        self._show()
 
     def _follow(self, right: list[int], emitted: list[int]) -> None:
         """Takes the emitted tokens, up to a wrong one."""

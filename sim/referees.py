@@ -29,6 +29,7 @@ class TuringReferee(Referee):
     def __init__(self, program: Program) -> None:
         machine = Turing()
         self._program, self._interpreter = program, Interpreter(program)
+        self.blank, self.position = program.blank, 0
         self._ring = compile_ring(program)
         self._step_entries = self._ring.step_entries
         self.start = self._ring.queue
@@ -44,6 +45,7 @@ class TuringReferee(Referee):
         interpreter = self._interpreter
         if interpreter.run(steps) < steps or (halted and not interpreter.halted):
             return f"the interpreter {'halts' if interpreter.halted else 'goes on'} here"
+        self.position = interpreter.position
         got, wanted = self._ring.decode(queue), interpreter.configuration
         differing = [name for name in got._fields if getattr(got, name) != getattr(wanted, name)]
         return f"the {differing[0]} is not the interpreter's" if differing else None
@@ -85,6 +87,9 @@ class FloatReferee(Referee):
         head = int(machine.is_head[ring].argmax())
         state = machine.tokens[ring[head]].partition(":")[0] if machine.is_head[ring[head]] else ""
         return state, self.spell(ring), head
+
+    def cells(self, tape: str) -> list[str]:
+        return tape.split(" ")
 
     def spell(self, tokens: Tokens) -> str:
         return " ".join(self._machine.tokens[token] for token in tokens.tolist())

@@ -30,6 +30,7 @@ from loopwire.sim.lag_backend import LagBackend
 from loopwire.sim.lockstep import Lockstep, Run
 from loopwire.sim.micropy_lockstep import MicroPyLockstep, MicroPyRun
 from loopwire.sim.micropy_program import MicroPyProgram, micropy_of, naming, prompt_for
+from loopwire.sim.observer import Observer
 from loopwire.sim.pencil_backend import PencilBackend
 from loopwire.sim.pencil_network import PencilNetwork
 
@@ -114,6 +115,7 @@ def run_program(
     read_byte: Callable[[], int | None] = lambda: None,
     on_output: Callable[[bytes], object] = len,
     progress: Progress = silent,
+    observer: Observer | None = None,
 ) -> Run:
     """Run a SUBLEQ program file or example against the interpreter; by default on integers.
 
@@ -125,7 +127,9 @@ def run_program(
     with on or on_integers(model) as backend:
         if not isinstance(backend, Backend):
             raise LoopwireError("the back end is for a lag machine or text; the model is not")
-        lockstep = Lockstep(machine, backend, on_output=on_output, progress=progress)
+        lockstep = Lockstep(
+            machine, backend, on_output=on_output, progress=progress, observer=observer
+        )
         return lockstep.run(state, max_steps=max_steps, read_byte=read_byte)
 
 
@@ -144,6 +148,7 @@ def run_turing(
     tape: str | None = None,
     max_steps: int | None = None,
     progress: Progress = silent,
+    observer: Observer | None = None,
 ) -> "LagRun":
     """Like `run_program`, for a Turing machine. `tape` replaces the input that its file gives.
 
@@ -157,7 +162,7 @@ def run_turing(
     with on or on_integers(model) as backend:
         if not isinstance(backend, LagBackend):
             raise LoopwireError("the model is a lag machine, and the back end is not for one")
-        return LagLockstep(referee, backend, progress).run(max_steps)
+        return LagLockstep(referee, backend, progress, observer).run(max_steps)
 
 
 def run_text(
@@ -169,6 +174,7 @@ def run_text(
     stop: int | None = None,
     temperature: float = 0.0,
     seed: int = 0,
+    observer: Observer | None = None,
 ) -> TextRun:
     """Append tokens to `prompt` until `stop` is one, or `max_steps` are, or the context is full."""
     machine = model.machine
@@ -178,7 +184,9 @@ def run_text(
     sampling = Sampling.at(temperature, seed, model.decoding.logit_step)
     # A bad request is refused before a simulator is built.
     passes_needed(model.integer_graph, tokens, count, stop)
-    lockstep = TextLockstep(model=model, prompt=tokens, count=count, stop=stop, sampling=sampling)
+    lockstep = TextLockstep(
+        model=model, prompt=tokens, count=count, stop=stop, sampling=sampling, observer=observer
+    )
     with on or on_integers(model) as backend:
         if not isinstance(backend, AppendBackend):
             raise LoopwireError("the model is for text, and the back end is not")
@@ -198,6 +206,7 @@ def run_micropy(
     max_steps: int | None = None,
     seed: int = 0,
     progress: Progress = silent,
+    observer: Observer | None = None,
 ) -> MicroPyRun:
     """Like `run_program`, for MicroPy. A `seed` other than 0 gives the names random tokens.
 
@@ -205,7 +214,7 @@ def run_micropy(
     """
     _require_steps(max_steps)
     prompt = prompt_for(model, program, seed)
-    lockstep = MicroPyLockstep(prompt, micropy_of(model).positions, max_steps, progress)
+    lockstep = MicroPyLockstep(prompt, micropy_of(model).positions, max_steps, progress, observer)
     with naming(program):
         lockstep.rehearse()
     with on or on_integers(model) as backend, naming(program):
@@ -220,6 +229,7 @@ def run_custom(
     on: AbstractContextManager[AnyBackend] | None = None,
     *,
     max_steps: int | None = None,
+    observer: Observer | None = None,
 ) -> Run:
     """Like `run_program`, for a machine of your own, from a state that its `encode` takes."""
     _require_steps(max_steps)
@@ -229,4 +239,4 @@ def run_custom(
     with on or on_integers(model) as backend:
         if not isinstance(backend, Backend):
             raise LoopwireError("the back end is for another kind of machine")
-        return follow(model, backend, tokens, max_steps)
+        return follow(model, backend, tokens, max_steps, observer)

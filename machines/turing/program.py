@@ -59,11 +59,17 @@ class Interpreter:
         self._program = program
         self._state, self._head = program.start, program.head
         self._cells = list(program.tape.ljust(program.head + 1, program.blank))
+        self._start = program.head
         self.steps = 0
 
     @property
     def halted(self) -> bool:
         return (self._state, self._cells[self._head]) not in self._program.rules
+
+    @property
+    def position(self) -> int:
+        """How far to the right of its first cell the head is."""
+        return self._head - self._start
 
     @property
     def configuration(self) -> Configuration:
@@ -83,6 +89,7 @@ class Interpreter:
                 if self._head < 0:
                     cells[:0] = blanks
                     self._head += len(blanks)
+                    self._start += len(blanks)
                 else:
                     cells += blanks
         return self.steps - before

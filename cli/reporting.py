@@ -1,0 +1,35 @@
+"""The report command."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from loopwire.cli import options
+from loopwire.cli.console import note, show, show_progress
+
+
+def report(
+    model: options.Model,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The page to write.")],
+    board: Annotated[
+        str, Option(metavar="NAME", help="The board whose schedule is drawn.")
+    ] = options.DEFAULT_BOARD,
+    as_json: options.Json = False,
+) -> None:
+    """Describe a model, and its fit on each board, as an HTML page."""
+    from loopwire.model.model import load_model
+    from loopwire.report.overview import write_report
+
+    with show_progress() as progress:
+        found = write_report(
+            load_model(model), output, board=board, source=model, progress=progress
+        )
+    lines = [f"Wrote {output}. Passes a second, estimated:"]
+    for fit in found.boards:
+        speed = "does not fit" if fit.problem else f"{fit.passes_per_second:,.0f}"
+        lines.append(f"  {fit.board:14}{speed:>14}")
+    show({"html": str(output), **asdict(found)}, lines, as_json=as_json)
+    for remark in found.notes:
+        note(f"Note: {remark}")

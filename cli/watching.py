@@ -1,0 +1,61 @@
+"""What lets people see a run: the live view on a terminal, and the page of `--html`."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from loopwire.cli.console import Display, LiveLine, note, show_progress
+
+if TYPE_CHECKING:
+    from loopwire.model.model import Model
+    from loopwire.report.playback import AnyRun
+    from loopwire.sim.observer import Observer
+
+Ran = TypeVar("Ran", bound="AnyRun")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audience:
+    """`source` and `program` are as the user named them, and `on` is the back end."""
+
+    source: str
+    program: str | None
+    as_json: bool
+    html: Path | None = None
+    on: str = "rtl"
+    _notes: list[str] = field(default_factory=list)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """After the results, since a program's output may end in the middle of a line."""
+        for each in self._notes:
+            note(each)
+
+    def watch(self, model: "Model", go: "Callable[[Display, Observer | None], Ran]") -> Ran:
+        with ExitStack() as stack:
+            observer: Observer | None = None
+            if self.html:
+                from loopwire.report.page import new_page
+                from loopwire.report.playback import write_playback
+                from loopwire.report.recording import Recording
+
+                page = stack.enter_context(new_page(self.html, self.source, self.program))
+                observer = recording = Recording()
+            display = stack.enter_context(show_progress())
+            if isinstance(display, LiveLine) and not self.as_json:
+                from loopwire.cli.live import LiveView
+
+                observer = view = LiveView(model, observer)
+                display.view = view.lines
+            run = go(display, observer)
+            if not self.html:
+                return run
+            title = Path(self.program or self.source).name
+            playback = write_playback(model, run, recording, page, on=self.on, title=title)
+        part = f", with {playback.frames:,} of the steps" if playback.sampled else ""
+        self._notes.append(f"Wrote {self.html}{part}.")
+        return run

@@ -1,0 +1,1 @@
+"""HTML views of a model and of a run."""

@@ -1,0 +1,104 @@
+const output = unpack(data.output);
+const positions = unpack(data.frames[0].after).length;
+const value = (token) => (data.subleq ? (token << 24) >> 24 : token);
+const label = (position) => (data.subleq ? (position ? `${position - 1}` : "pc") : `${position}`);
+const title = (position) =>
+  data.subleq ? (position ? `mem[${position - 1}]` : "pc") : `position ${position}`;
+let chosen = null;
+
+const cells = Array.from({ length: positions }, (_, position) => {
+  const cell = element("button");
+  cell.onclick = () => {
+    chosen = chosen === position ? null : position;
+    player.show(player.index);
+  };
+  return cell;
+});
+byId("cells").append(...cells);
+byId("cells").style.setProperty("--cells", positions - 1);
+
+// What the step did, in words, and the part that each position had in it.
+function explain(frame, before, after) {
+  const roles = new Map();
+  if (!frame.step) return { roles, words: ["The start, before any step."] };
+  if (!data.subleq) {
+    after.forEach((token, position) => token !== before[position] && roles.set(position, "written"));
+    return { roles, words: [`${roles.size} of ${positions} changed.`] };
+  }
+  const [pc, memory] = [before[0], before.slice(1)];
+  const [a, b, c] = memory.slice(pc, pc + 3);
+  for (const offset of [1, 2, 3]) roles.set(pc + offset, "code");
+  if (a >= 0) roles.set(a + 1, "read");
+  if (b >= 0) roles.set(b + 1, "written");
+  const less = memory[a] < 0 ? `(${memory[a]})` : memory[a];
+  let effect = `mem[${b}] = ${memory[b]} - ${less} → ${after[b + 1]}`;
+  if (a < 0) effect = `The host reads ${after[b + 1]} into mem[${b}]`;
+  if (b < 0) effect = `The host prints mem[${a}], ${memory[a]}`;
+  const way = after[0] === pc + 3 ? "on" : "jump";
+  const code = element("b", "", `pc ${pc}: subleq ${a} ${b} ${c}`);
+  return { roles, words: [code, `${effect}; ${way} to ${after[0]}`] };
+}
+
+function placed(mark, position) {
+  mark.style.left = `${(100 * position) / positions}%`;
+  mark.style.width = `${100 / positions}%`;
+  return mark;
+}
+
+function scale(roles) {
+  const every = 4 * Math.ceil(positions / 36);
+  const marks = cells.map((_, position) => {
+    const named = (position - data.subleq) % every === 0 ? label(position) : "";
+    return placed(element("span", roles.get(position), named), position);
+  });
+  return element("div", "strip scale", ...marks);
+}
+
+function looksFrom(row, frame, roles) {
+  const [keys, shares] = [unpack(frame.keys), unpack(frame.shares)];
+  const rows = data.heads.flatMap(([op, head], index) => {
+    const start = (index * positions + row) * data.looks;
+    const marks = Array.from(keys.slice(start, start + data.looks), (key, look) => {
+      const mark = placed(element("i"), key);
+      mark.style.opacity = Math.sqrt(shares[start + look] / 100);
+      mark.title = `${title(key)}: ${shares[start + look]}%`;
+      return mark;
+    });
+    return [
+      element("code", "head", element("span", "clipped", op), element("span", "hint", `${head}`)),
+      element("div", "strip", ...marks.reverse()),
+      element("span", "clipped wide-only", shares[start] ? marks.at(-1).title : ""),
+    ];
+  });
+  const heading = [element("b", "", `From ${title(row)}`), scale(roles), element("i", "wide-only")];
+  return element("div", "heads", ...heading, ...rows);
+}
+
+function draw(frame) {
+  const [before, after, wanted] = [frame.before, frame.after, frame.wanted ?? frame.after].map(
+    (tokens) => Array.from(unpack(tokens), value),
+  );
+  const { roles, words } = explain(frame, before, after);
+  byId("instruction").replaceChildren(...words);
+  cells.forEach((cell, position) => {
+    const wrong = after[position] !== wanted[position];
+    const role = wrong ? "wrong" : (roles.get(position) ?? (after[position] ? "" : "zero"));
+    cell.className = `cell ${role}`;
+    cell.title = wrong ? `Should be ${wanted[position]}` : `Was ${before[position]}`;
+    cell.ariaPressed = position === chosen;
+    cell.replaceChildren(element("small", "", label(position)), `${after[position]}`);
+  });
+
+  const more = frame.printed > output.length ? "… (the rest is not kept here)" : "";
+  byId("output").textContent = new TextDecoder().decode(output.slice(0, frame.printed)) + more;
+  byId("output").scrollTop = byId("output").scrollHeight;
+
+  const written = [...roles.keys()].find((position) => roles.get(position) === "written");
+  const rows = chosen !== null ? [chosen] : data.subleq ? [0, written] : [written ?? 0];
+  const idle = frame.step ? "Input and output take no pass." : "No pass has been made yet.";
+  byId("looks").replaceChildren(
+    ...(frame.keys ? rows.map((row) => looksFrom(row, frame, roles)) : [element("p", "", idle)]),
+  );
+}
+
+player.start({ draw });
