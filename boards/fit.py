@@ -100,6 +100,23 @@ def _can_fit(design: Core, target: Target) -> bool:
     return fitting_engine(design.graph, target, loop=design.plan.work.loop) is not None
 
 
+def _lacking(excess: dict[str, tuple[int, int]], board: Board) -> str:
+    needs = ", and ".join(
+        f"{needed:,} {_NAMES[name]} where there are {room:,}"
+        for name, (needed, room) in excess.items()
+    )
+    return f"the model does not fit {board.name}: it needs {needs} (estimated)"
+
+
+def shortfall(design: Core, board: Board) -> str:
+    """What the board lacks at the least, for a model that fits it in no way."""
+    if isinstance(design, Design):
+        return _lacking(_least_excess(design, design.target), board)
+    if isinstance(design, LagDesign) and design.folded:
+        return _lacking(_least_excess_beside_loop(design.folded, design.target), board)
+    return _lacking(design.resources.excess(design.target), board)
+
+
 def misfit(design: Core, board: Board) -> str | None:
     """By how much the design is too large for the board, and what would do."""
     excess = design.resources.excess(design.target)
@@ -107,16 +124,6 @@ def misfit(design: Core, board: Board) -> str | None:
         return None
     if _can_fit(design, design.target):
         engine = "--engine and " if isinstance(design, LagDesign) else ""
-        advice = f"Leave out {engine}--multipliers, and it fits"
-    else:
-        if isinstance(design, Design):
-            excess = _least_excess(design, design.target)
-        elif isinstance(design, LagDesign) and design.folded:
-            excess = _least_excess_beside_loop(design.folded, design.target)
-        others = [name for name in BOARDS if _can_fit(design, target_of(BOARDS[name]))]
-        advice = f"It fits {', '.join(others) or 'none of the known boards'}"
-    needs = ", and ".join(
-        f"{needed:,} {_NAMES[name]} where there are {room:,}"
-        for name, (needed, room) in excess.items()
-    )
-    return f"the model does not fit {board.name}: it needs {needs} (estimated). {advice}"
+        return f"{_lacking(excess, board)}. Leave out {engine}--multipliers, and it fits"
+    others = [name for name in BOARDS if _can_fit(design, target_of(BOARDS[name]))]
+    return f"{shortfall(design, board)}. It fits {', '.join(others) or 'none of the known boards'}"

@@ -9,7 +9,7 @@ from loopwire.hdl.plan.layout import ArrayShape
 from loopwire.hdl.plan.lowering import lower
 from loopwire.hdl.plan.parameters import STREAM_BITS, Parameters
 from loopwire.hdl.plan.plan import Loop, Plan, Workload
-from loopwire.hdl.resources import estimate, memories
+from loopwire.hdl.resources import estimate
 from loopwire.hdl.target import Target
 from loopwire.model.arithmetic import signed_bits
 from loopwire.model.graph import Graph
@@ -36,8 +36,11 @@ _NEAR_TIE = 0.01
 _SCHEDULED = 8
 """How many of a decoder's arrays, with and without columns in logic, are ranked by a schedule."""
 
-_BLOCK_CELLS = (0, 100, 200, 350)
+_BLOCK_CELLS = (350, 250, 200, 100)
 """What a compact design pays in logic cells to save a block RAM: the least with which it fits."""
+
+_SPARING_SHARE = 0.12
+"""The most of the chip's logic that goes to that, as such memories are slow to route."""
 
 
 def workload(
@@ -104,15 +107,24 @@ def _candidates(work: Workload, target: Target) -> Iterator[tuple[int, Plan]]:
 
 def _sparing_blocks(plan: Plan, target: Target) -> Plan:
     """A compact plan with as many of its emptiest blocks made of logic as it takes to fit."""
-    for cells in _BLOCK_CELLS if plan.work.compact else ():
-        plan = replace(plan, family=replace(plan.family, block_cells=cells))
-        if sum(memory.blocks for memory in memories(plan)) <= target.block_rams:
+    if not plan.work.compact or (plain := estimate(plan)).block_rams <= target.block_rams:
+        return plan
+    best = plan
+    for cells in _BLOCK_CELLS:
+        sparing = replace(plan, family=replace(plan.family, block_cells=cells))
+        if (needed := estimate(sparing)).block_rams > target.block_rams:
             break
-    return plan
+        if needed.luts - plain.luts <= _SPARING_SHARE * target.luts:
+            best = sparing
+    return best
 
 
 def _useful_depths(work: Workload, lanes: int, deepest: int) -> list[int]:
     """Those at which some product needs fewer chunks than at one group less."""
+    if work.compact:
+        # Any other size would find a long cache's rows by dividing, in large and slow tables.
+        powers = [1 << bits for bits in range(deepest.bit_length())]
+        return [depth for depth in powers if depth % lanes == 0]
     groups = {ArrayShape(lanes=lanes, depth=lanes).groups(p.depth) for p in work.products}
     per_chunk = {-(-count // chunks) for count in groups for chunks in range(1, count + 1)}
     return [lanes * count for count in sorted(per_chunk) if lanes * count <= deepest]

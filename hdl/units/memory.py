@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from amaranth import Cat, Module, Mux, Value
@@ -43,11 +43,11 @@ class MemoryShape:
     def bits(self) -> int:
         return self.depth * self.width * self.banks
 
-    @property
+    @cached_property
     def style(self) -> str:
         """What it is made of, as the `ram_style` attribute spells it."""
         family = self.family
-        spared = family.block_cells and self.lut_cells <= family.block_cells * self._least_blocks()
+        spared = family.block_cells and self.lut_cells <= family.block_cells * self._least_blocks
         if not self.writable:
             small = self.bits <= _LOGIC_ROM_BITS or self.depth <= _LOGIC_ROM_DEPTH
             return "logic" if small or spared else "block"
@@ -61,6 +61,7 @@ class MemoryShape:
         word, slices = self.width * self.banks, -(-self.depth // 16)
         return (2 * slices - 0.5) * word if self.writable else 1.1 * slices * word
 
+    @cached_property
     def _least_blocks(self) -> int:
         shapes, word = self.family.block_shapes, self.width
         if self.banks > 1:
@@ -78,9 +79,10 @@ class MemoryShape:
         ]
         # Only a last, short piece may be left to logic.
         depths = [d for d, _ in self.family.block_shapes if replace(self, depth=d).style == "block"]
+        part = cache(lambda depth, banks: replace(self, depth=depth, banks=banks))
         splits = [
             [
-                Piece(banks, words, replace(self, depth=len(words), banks=len(banks)))
+                Piece(banks, words, part(len(words), len(banks)))
                 for banks in banking
                 for start in range(0, self.depth, step)
                 for words in [range(start, min(start + step, self.depth))]
@@ -96,7 +98,7 @@ class MemoryShape:
 
 
 def _blocks(pieces: list[Piece]) -> int:
-    return sum(piece.shape._least_blocks() for piece in pieces if piece.shape.style == "block")
+    return sum(piece.shape._least_blocks for piece in pieces if piece.shape.style == "block")
 
 
 def _memory(shape: MemoryShape, init: Sequence[int]) -> Memory:
