@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from loopwire.boards.board import Board
-from loopwire.boards.fit import design_for, misfit, target_of
+from loopwire.boards.fit import design_for, shortfall, target_of
 from loopwire.hdl.core import Core
 from loopwire.hdl.generate import CoreReport, describe_core, describe_parts
 from loopwire.machines.errors import LoopwireError
@@ -36,7 +36,7 @@ class Timeline:
 def fit_on(model: Model, board: Board) -> tuple[BoardFit, Core | None]:
     try:
         design = design_for(model, board)
-        problem = misfit(design, board)
+        problem = shortfall(design, board) if design.resources.excess(design.target) else None
     except LoopwireError as error:
         design, problem = None, str(error)
     speed = board.clock_mhz * 1e6 / design.cycles_per_pass if design and not problem else None

@@ -68,10 +68,10 @@ class _Rings:
             head = int(self._is_head(ring).argmax())
             places = range(max(head - 1, 0), min(head + 2, trip.passes))
             windows = self.windows.numbers(tuple(transcript[n : n + 3].tolist()) for n in places)
-            left = 0 if trip.halted or trip.full else left - trip.passes
-            change = self._change(ring, trip.queue[1:]) if left > 0 else (0, 0, [])
-            trips.append((head, windows, *change))
-            queue = trip.queue
+            if trip.halted or trip.full:
+                return [*trips, (head, windows, 0, 0, [])], False
+            trips.append((head, windows, *self._change(ring, trip.queue[1:])))
+            queue, left = trip.queue, left - trip.passes
         return trips, left > 0
 
     def _answer(self, answer: int) -> str:
@@ -125,7 +125,7 @@ def queue_view(
         position = head if frame.position is None else frame.position
         return {
             "step": frame.step,
-            "passes": run.passes if frame is last else frame.passes,
+            "passes": frame.passes,
             "state": clipped(state),
             "tape": packed(symbols.numbers(frame.referee.cells(tape))),
             "left": position - head,

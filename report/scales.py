@@ -1,5 +1,6 @@
 """What a model's integers stand for. Its file does not say, so it is measured against floats."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from loopwire.model.float_ops import Table
 from loopwire.model.graph import Graph
 from loopwire.model.model import Model
 from loopwire.model.op import Array
-from loopwire.quantize.formats import Format
+from loopwire.quantize.formats import Format, streams
 from loopwire.quantize.prepare import prepare
 from loopwire.report.samples import Sample
 
@@ -35,32 +36,38 @@ def counterpart(model: Model, sample: Sample) -> Graph | None:
     return factored if _outline(factored) == wanted else None
 
 
-def _line(integers: Array, reals: Array, bits: int) -> tuple[Array, Array]:
-    """Per column, the step and offset that give the integers the reals' mean and spread."""
-    low, high = limits(bits)
-    weights = ((integers > low) & (integers < high)) + 1e-12
-    weights /= weights.sum(0)
-    middle, real_middle = (weights * integers).sum(0), (weights * reals).sum(0)
-    spread = np.sqrt((weights * (integers - middle) ** 2).sum(0))
-    real_spread = np.sqrt((weights * (reals - real_middle) ** 2).sum(0))
-    falling = (weights * (integers - middle) * (reals - real_middle)).sum(0) < 0
-    step = np.where(falling, -1, 1) * real_spread / np.maximum(spread, 1e-12)
+def _fit(integers: Array, reals: Array, inside: Array, *, offset: bool) -> tuple[Array, Array]:
+    """Per column, the step and offset that give the integers the reals' mean and spread. Only
+    values `inside` the integers' range count."""
+    weights = (inside + 1e-12) / (inside + 1e-12).sum(0)
+    middle, real_middle = (offset * (weights * each).sum(0) for each in (integers, reals))
+    integers, reals = integers - middle, reals - real_middle
+    spread, real_spread = (np.sqrt((weights * each**2).sum(0)) for each in (integers, reals))
+    step = np.copysign(real_spread / np.maximum(spread, 1e-12), (weights * integers * reals).sum(0))
     known = (spread > _LEAST_SPREAD) & (real_spread > 0)
     step = np.where(known, step, np.median(np.abs(step[known])) if known.any() else 1.0)
     return step, real_middle - step * middle
 
 
 def measure_formats(floats: Graph, integers: Graph, sample: Sample) -> Scaled:
-    exact, rounded = sample.trace(floats), sample.trace(integers)
-    tables = [op for op in floats.ops if isinstance(op, Table)]
-    alike = {name for op in tables for name in (op.name, *op.inputs)}
-    formats = {}
-    for op in integers.ops[:-1]:
-        _, width, bits = integers.shapes[op.name]
-        columns = 1 if op.name in alike else width
-        both = (np.reshape(values[op.name], (-1, columns)) for values in (rounded, exact))
-        step, offset = _line(next(both).astype(float), next(both).astype(float), bits)
-        formats[op.name] = Format(
-            step=np.resize(step, width), offset=np.resize(offset, width), bits=bits
-        )
+    """A stream has one step and no offset, and each side of a table one of both."""
+    exact, rounded, shapes = sample.trace(floats), sample.trace(integers), integers.shapes
+    formats: dict[str, Format] = {}
+
+    def measure(names: Sequence[str], columns: int, *, offset: bool) -> None:
+        inside = {n: np.abs(rounded[n]) < limits(shapes[n].bits)[1] for n in names}
+        seen = ([each[n].reshape(-1, columns) for n in names] for each in (rounded, exact, inside))
+        step, level = _fit(*map(np.concatenate, seen), offset=offset)
+        for name in names:
+            _, width, bits = shapes[name]
+            formats[name] = Format(
+                step=np.resize(step, width), offset=np.resize(level, width), bits=bits
+            )
+
+    for stream in streams(floats.ops, floats.by_name):
+        measure(sorted(stream), 1, offset=False)
+    alike = {n for op in floats.ops if isinstance(op, Table) for n in (op.name, *op.inputs)}
+    for op in floats.ops[:-1]:
+        if op.name not in formats:
+            measure([op.name], 1 if op.name in alike else shapes[op.name].width, offset=True)
     return Scaled(integers, formats)
