@@ -18,6 +18,9 @@ from loopwire.sim.programs import run_program
 
 Family = Literal["ecp5", "ice40"]
 
+_STATIC_PLACER_BLOCKS = 150
+"""nextpnr 0.11's static placer spread only 153 of 203 block RAMs, and so never ended."""
+
 NETLIST = "netlist.json"
 REPORT = "nextpnr.json"
 
@@ -172,6 +175,10 @@ def synthesize(
     return folder / NETLIST
 
 
+def _block_rams(netlist: Path) -> int:
+    return netlist.read_bytes().count(b'"type": "DP16KD"')
+
+
 def route(
     folder: Path,
     part: Part,
@@ -196,7 +203,7 @@ def route(
         f"--seed={seed}",
         "--timing-allow-fail",
     ]
-    if part.family == "ecp5":
+    if part.family == "ecp5" and _block_rams(folder / NETLIST) <= _STATIC_PLACER_BLOCKS:
         # On a large array its wires are a fifth shorter than the default placer's, and route.
         arguments.append("--placer=static")
     arcs = 0

@@ -1,7 +1,9 @@
+import json
 import os
 
 import pytest
 
+from loopwire.boards import toolchain
 from loopwire.boards.toolchain import Part, route_verilog, synthesize
 from loopwire.boards.tools import find_tool
 from loopwire.machines.errors import LoopwireError
@@ -89,3 +91,14 @@ def test_ctrl_c_leaves_no_child(fake_program):
         run_program([program], on_line=interrupt)
     with pytest.raises(ProcessLookupError):
         os.kill(children[0], 0)
+
+
+@pytest.mark.parametrize(("blocks", "static"), [(89, True), (203, False)])
+def test_a_chip_full_of_block_ram_gets_the_default_placer(tmp_path, monkeypatch, blocks, static):
+    cells = {f"ram_{n}": {"type": "DP16KD"} for n in range(blocks)}
+    (tmp_path / toolchain.NETLIST).write_text(json.dumps({"modules": {"top": {"cells": cells}}}))
+    given = []
+    monkeypatch.setattr(toolchain, "_run", lambda tool, arguments, *_: given.extend(arguments))
+    monkeypatch.setattr(toolchain, "read_report", lambda *_: None)
+    toolchain.route(tmp_path, Part(device="LFE5U-85F", package="BG381"), target_mhz=100)
+    assert ("--placer=static" in given) == static
