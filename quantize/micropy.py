@@ -1,5 +1,6 @@
 """Quantizing MicroPy's decoder on runs of random programs. Every count is of steps."""
 
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -48,9 +49,11 @@ def calibrate_on_runs(
     graph: Graph, machine: MicroPy, rng: np.random.Generator, steps: int, progress: Progress
 ) -> Calibration:
     """Few random runs fill the context, so pieces of the largest programs are added."""
-    large = machine.packs(rng, _LONG_PACK_TOKENS, USUAL_SIZES[-2:])
     packs = [trial.pack for trial in trials(machine, rng, steps)]
-    packs += islice(large, -(-steps // _STEPS_PER_LONG_PACK))
+    scalar_rng = random.Random(int(rng.integers(2**63)))
+    for _ in range(-(-steps // _STEPS_PER_LONG_PACK)):
+        large = machine.random_program(scalar_rng, USUAL_SIZES[-2:])
+        packs += islice(machine.packs(large, scalar_rng, _LONG_PACK_TOKENS), 1)
     graph = prepare(graph)
     graph = center_keys_within(graph, calibrate_packs(graph, packs[::_CENTERING_SHARE]).ranges)
     calibration = calibrate_packs(graph, packs, progress)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.train.micropy import train_micropy
 from loopwire.train.report import Report
 from loopwire.train.subleq import train_subleq
 from loopwire.train.turing import train_turing
@@ -13,6 +14,7 @@ from loopwire.train.turing import train_turing
 RECIPES: dict[str, Callable[..., Report]] = {
     "subleq": train_subleq,
     "turing": train_turing,
+    "micropy": train_micropy,
 }
 """Each takes the output's path, `steps`, `seed`, `device`, `progress` and options of its own."""
 

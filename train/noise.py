@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 
 class Noise(NamedTuple):
-    """The size of a step of rounding: of normed values, and relative to a row's largest weight."""
+    """The size of a step of rounding: of values, and relative to a row's largest weight."""
 
     values: float = 0.0
     weights: float = 0.0
 
-    def normed(self, values: Tensor) -> Tensor:
+    def rounded(self, values: Tensor) -> Tensor:
         return _jittered(values, self.values) if self.values else values
 
     def linear(self, layer: nn.Linear, inputs: Tensor) -> Tensor:

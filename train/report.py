@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import nn
 
 from loopwire.machines.machine import Machine
@@ -31,12 +32,14 @@ class Report:
     wrong: int
 
 
-def conclude(
-    graph: Graph, machine: Machine, history: History, output: Path, parameters: int
-) -> Report:
-    """Tries the graph that was written on fresh states: more of them after a longer run."""
-    checked = min(_MOST_CHECKED, _CHECKED_PER_ROUND * len(history.losses))
-    states = machine.sample(np.random.default_rng(_CHECK_SEED), checked)
+def fresh_check(history: History) -> tuple[np.random.Generator, int]:
+    """Where to draw from, and how much to check: more after a longer run."""
+    count = min(_MOST_CHECKED, _CHECKED_PER_ROUND * len(history.losses))
+    return np.random.default_rng(_CHECK_SEED), count
+
+
+def reported(history: History, output: Path, parameters: int, right: NDArray[np.bool_]) -> Report:
+    """`right` has an entry for each step of the machine that was checked."""
     return Report(
         output=str(output),
         plot=str(plot_path(output)),
@@ -44,14 +47,27 @@ def conclude(
         seconds=round(history.seconds, 1),
         resumed_at=history.resumed_at,
         loss=history.losses[-1],
-        checked=checked,
-        wrong=int((graph.step(states) != machine.step(states)).any(1).sum()),
+        checked=len(right),
+        wrong=int((~right).sum()),
     )
+
+
+def conclude(
+    graph: Graph, machine: Machine, history: History, output: Path, parameters: int
+) -> Report:
+    """Tries the graph that was written on fresh states."""
+    states = machine.sample(*fresh_check(history))
+    return reported(
+        history, output, parameters, (graph.step(states) == machine.step(states)).all(1)
+    )
+
+
+def parameter_count(network: nn.Module) -> int:
+    return sum(each.numel() for each in network.parameters())
 
 
 def conclude_checkpoint(
     network: nn.Module, machine: Machine, history: History, output: Path
 ) -> Report:
     """`conclude` for a network that was saved as the checkpoint `output`."""
-    parameters = sum(each.numel() for each in network.parameters())
-    return conclude(import_checkpoint(output), machine, history, output, parameters)
+    return conclude(import_checkpoint(output), machine, history, output, parameter_count(network))

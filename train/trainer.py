@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.files import atomic_file
 from loopwire.model.progress import Progress, silent
+from loopwire.train import ranks
 from loopwire.train.muon import Muon
 from loopwire.train.plot import loss_plot
 
@@ -26,7 +27,7 @@ MAX_STEPS = 10**8
 _WARM_UP_STEPS = 100
 _LAST_RATE = 0.01
 _SAVE_SECONDS = 15
-_ONE_THREAD_PARAMETERS = 200_000
+_ONE_THREAD_PARAMETERS = 250_000
 
 
 class Task(nn.Module, ABC):
@@ -110,24 +111,26 @@ def fit(
     only a stage: the next call goes on `after` its history.
     """
     where = _find_device(device)
+    ranks.join(where)
     with torch.random.fork_rng([where] if where.type == "cuda" else []):
         torch.manual_seed(settings.seed)
         task = create().to(where)
         run = _Run(task, settings, output, f"{identity}, {settings}", after)
         with _threads_for(task):
-            history = run.train(progress)
+            history = run.train(silent if ranks.rank() else progress)
     task.cpu().eval()
-    if finish is not None:
+    if finish is not None and not ranks.rank():
         with atomic_file(output) as scratch:
             finish(task, scratch)
         for stage in reversed(range(history.stages)):
             resume_path(output, stage).unlink(missing_ok=True)
+    ranks.wait_for_all()
     return task, history
 
 
 def _find_device(name: str) -> torch.device:
     try:
-        device = torch.device(name)
+        device = ranks.own_device(torch.device(name))
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).splitlines()[0]
@@ -177,6 +180,7 @@ class _Run:
     def train(self, progress: Progress) -> History:
         if self.resume.exists():
             self._load()
+        ranks.wait_for_all()
         resumed_at, saved = self.steps_done, time.monotonic()
         activity = f"Training, stage {self.before.stages + 1}" if self.before.stages else "Training"
         # Saving first shows at once whether the output can be written.
@@ -198,7 +202,7 @@ class _Run:
 
     def _round(self) -> None:
         settings, first = self.settings, self.steps_done
-        rng = np.random.default_rng([settings.seed, first])
+        rng = np.random.default_rng([settings.seed, first, ranks.rank()])
         torch.manual_seed(rng.integers(2**63))
         count = min(ROUND_STEPS, settings.steps - first)
         losses = []
@@ -206,6 +210,7 @@ class _Run:
             islice(self.task.losses(rng, first / settings.steps), count), first
         ):
             torch.autograd.backward(loss)
+            ranks.average_gradients(self.parameters)
             nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
             for optimizer in self.optimizers:
                 for group in optimizer.param_groups:
@@ -219,6 +224,8 @@ class _Run:
         self.losses.append(mean)
 
     def _save(self) -> None:
+        if ranks.rank():
+            return
         point = {
             "identity": self.identity,
             "task": self.task.state_dict(),

@@ -11,7 +11,7 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Guard, Tokens
 from loopwire.machines.micropy import tokens
 from loopwire.machines.micropy.grammar import random_program
-from loopwire.machines.micropy.interpreter import Interpreter, PastLimit
+from loopwire.machines.micropy.interpreter import Interpreter
 from loopwire.machines.micropy.language import Program
 from loopwire.machines.micropy.packing import Pack, pack
 from loopwire.machines.micropy.plans import compile_plan, random_plan
@@ -23,8 +23,6 @@ MIN_CONTEXT, CONTEXT = 64, 1024
 USUAL_SIZES = (2, 3, 4, 6, 8, 12, 16, 24)
 """Of random programs: the largest fill the context."""
 _PLANNED = 0.4
-_PACKS_PER_RUN = 4
-"""A program that never halts would otherwise crowd out all others."""
 _BY_TOKEN = "MicroPy's network is run a token at a time, not a state at a time"
 
 
@@ -66,18 +64,12 @@ class MicroPy:
             with suppress(LoopwireError):
                 return Interpreter(encode(self.random_program(rng, sizes), rng), self.positions)
 
-    def packs(
-        self, rng: np.random.Generator, tokens_each: int, sizes: tuple[int, ...] = USUAL_SIZES
-    ) -> Iterator[Pack]:
-        """Without end, of random runs."""
-        scalar_rng = random.Random(int(rng.integers(2**63)))
-        while True:
-            run = self.random_run(scalar_rng, sizes)
-            with suppress(PastLimit):
-                for _ in range(_PACKS_PER_RUN):
-                    yield pack(run, tokens_each)
-                    if run.halted:
-                        break
+    def packs(self, program: Program, rng: random.Random, tokens_each: int) -> Iterator[Pack]:
+        """Of a run with names at random, until it halts or passes a limit. It may do neither."""
+        with suppress(LoopwireError):
+            run = Interpreter(encode(program, rng), self.positions)
+            while not run.halted:
+                yield pack(run, tokens_each)
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         raise LoopwireError(_BY_TOKEN)

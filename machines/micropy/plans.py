@@ -48,6 +48,7 @@ class Under(Enum):
     RETRY = auto()
     ARGUMENT = auto()
     BODY = auto()
+    TAIL_CALL = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,7 @@ class Plan:
 
 
 def random_plan(rng: random.Random, size: int) -> Plan:
-    frames = rng.choices(list(Under), k=rng.randint(0, size))
+    frames = rng.choices([*Under, *[Under.TAIL_CALL] * 3], k=rng.randint(0, size))
     return Plan(goal=rng.choice(list(Goal)), length=rng.randint(0, size), frames=tuple(frames))
 
 
@@ -95,6 +96,12 @@ class _Compiler:
         self.grammar.functions[name] = function(len(arguments), body)
         return Form(Operator.CALL, tuple(arguments), name)
 
+    def _in_tail(self, call: Form) -> Form:
+        """As a function's body may have it."""
+        first = self._write() if self._rng.random() < 0.4 else self.grammar.value()
+        after = Form(Operator.SEQ, (first, call)), Form(Operator.IF, (first, call, call))
+        return self._rng.choice((call, *after))
+
     def goal(self, goal: Goal, length: int) -> Expression:
         rng, grammar = self._rng, self.grammar
         holder, attribute = cell = self._cell()
@@ -115,7 +122,7 @@ class _Compiler:
                 outer, inner = grammar.arity(), rng.choice((0, rng.randint(1, MAX_PARAMETERS)))
                 body = grammar.expression(inner, forms=rng.randint(0, 2))
                 tail_call = self._call([self._filler(outer) for _ in range(inner)], body)
-                return self._call([self._filler() for _ in range(outer)], tail_call)
+                return self._call([self._filler() for _ in range(outer)], self._in_tail(tail_call))
         tests = [
             Form(Operator.EQUAL, (grammar.value(), grammar.value())) for _ in range(length + 1)
         ]
@@ -140,9 +147,12 @@ class _Compiler:
             case Under.FAILING_TRY:
                 return Form(Operator.TRY, (Form(Operator.SEQ, (inner, FAIL)), other))
             case Under.RETRY:
-                second = rng.choice((inner, Form(Operator.SEQ, (inner, FAIL))))
+                failure = self._after_writes(rng.randint(0, 1), FAIL)
+                second = rng.choice((inner, Form(Operator.SEQ, (inner, failure))))
                 return Form(Operator.TRY, (then(other, FAIL), second))
         arguments = [self._filler() for _ in range(self.grammar.arity())]
+        if frame is Under.TAIL_CALL:
+            return self._call([], self._in_tail(self._call(arguments, inner)))
         if frame is Under.BODY or not arguments:
             return self._call(arguments, inner)
         arguments[rng.randrange(len(arguments))] = inner

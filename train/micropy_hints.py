@@ -1,0 +1,138 @@
+"""What the interpreter tells MicroPy's heads in training. None of it is there at inference."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from loopwire.machines.machine import Tokens
+from loopwire.machines.micropy import tokens as t
+from loopwire.machines.micropy.packing import Pack
+
+WINDOWS = np.tile([2, 1, 3], (t.VOCABULARY >> t.KIND_SHIFT, 1))
+WINDOWS[[t.NODE, t.TAIL, t.VALUE]] = 1, 2, 3
+WINDOWS[t.SLOT] = 1, 2, 4
+WINDOWS[t.CLOSE] = 2, 1, 4
+"""How far back each head of the first layer looks, by the kind of token. The first finds a key."""
+
+HIDDEN = -1e4
+"""Added to the score of a row that is not in the context."""
+
+_TOKEN_BITS, _NUMERAL_BITS = 16, 6
+_CODE_SIZE = 4.0
+"""One wrong bit then costs twice its square in score."""
+
+
+class Coded(NamedTuple):
+    """What the first columns of some rows' queries or keys should be."""
+
+    rows: Tensor
+    codes: Tensor
+
+    def loss(self, vectors: Tensor) -> Tensor:
+        columns = vectors[:, : self.codes.shape[1]].index_select(0, self.rows)
+        return (columns / _CODE_SIZE - self.codes).square().sum() / max(1, len(self.rows))
+
+
+class LookUp(NamedTuple):
+    """The row that each asked row reads: counted through the batch, and within its pack.
+
+    `finds` is false where that is START.
+    """
+
+    reads: Tensor
+    reads_by_pack: list[Tensor]
+    finds: Tensor
+    queries: Coded
+    keys: Coded
+
+
+class Lesson(NamedTuple):
+    """Packs end to end. `masks` are `[asked, rows]` of each."""
+
+    tokens: Tensor
+    windows: Tensor
+    asked: Tensor
+    answers: Tensor
+    masks: list[Tensor]
+    look_ups: tuple[LookUp, LookUp]
+
+
+def _signs(numbers: Tokens, bits: int) -> Tokens:
+    return (numbers[:, None] >> np.arange(bits) & 1) * 2 - 1
+
+
+def _windows(pack: Pack) -> Tokens:
+    earlier = [np.arange(len(pack.tokens))]
+    for _ in range(WINDOWS.max()):
+        earlier.append(pack.parents[earlier[-1]])
+    return np.take_along_axis(np.stack(earlier, 1), WINDOWS[pack.tokens >> t.KIND_SHIFT], 1)
+
+
+def _mask(pack: Pack) -> np.typing.NDArray[np.float32]:
+    """The STARTs are all alike, so the first stands for them."""
+    visible = pack.visible(pack.asked)
+    visible[:, 1:] &= pack.tokens[1:] != t.START
+    return ~visible * np.float32(HIDDEN)
+
+
+def lesson(packs: Sequence[Pack], device: torch.device) -> Lesson:
+    starts = np.cumsum([0, *(len(pack.tokens) for pack in packs[:-1])])
+
+    def tensor(array: np.typing.NDArray[np.generic]) -> Tensor:
+        return torch.from_numpy(array).to(device)
+
+    def rows(by_pack: Sequence[Tokens]) -> Tokens:
+        return np.concatenate([part + at for part, at in zip(by_pack, starts, strict=True)])
+
+    def coded(chosen: Tokens, *codes: Tokens) -> Coded:
+        return Coded(tensor(chosen), tensor(np.hstack(codes).astype(np.float32)))
+
+    def look_up(by_pack: Sequence[Tokens], queries: Coded, keys: Coded) -> LookUp:
+        reads, within = rows(by_pack), [tensor(part) for part in by_pack]
+        return LookUp(tensor(reads), within, tensor(tokens[reads] != t.START), queries, keys)
+
+    parts = Pack(*zip(*packs, strict=True))  # type: ignore[arg-type]
+    tokens, answers, sought = map(np.concatenate, (parts.tokens, parts.answers, parts.sought))
+    windows = rows([_windows(pack) for pack in packs])
+    keys = tokens[windows[:, 0]]
+
+    # A frame is found by its depth, unless there is an arrow, which outbids all.
+    frames = rows(list(parts.frame_reads))
+    (seeking,) = np.nonzero(tokens[frames] != t.ARROW)
+    depths = _signs(keys[frames[seeking]], _NUMERAL_BITS)
+    first = look_up(list(parts.frame_reads), coded(seeking, depths), coded(frames[seeking], depths))
+
+    # An entry is found by its whole key, or a write by its numeral.
+    (seeking,) = np.nonzero(sought)
+    wanted, entries = sought[seeking], rows(list(parts.entry_reads))
+    by_key, found = wanted[:, None] >> _NUMERAL_BITS > 0, entries[tokens[entries] != t.START]
+    second = look_up(
+        list(parts.entry_reads),
+        coded(
+            seeking, _signs(wanted, _TOKEN_BITS) * by_key, _signs(wanted, _NUMERAL_BITS) * ~by_key
+        ),
+        coded(found, _signs(keys[found], _TOKEN_BITS), _signs(tokens[found], _NUMERAL_BITS)),
+    )
+    return Lesson(
+        *map(tensor, (tokens, windows, rows(list(parts.asked)), answers)),
+        masks=[tensor(_mask(pack)) for pack in packs],
+        look_ups=(first, second),
+    )
+
+
+def gap_loss(scores: Tensor, wanted: Tensor, gap: float) -> Tensor:
+    """Per row, the cross-entropy of attention in which the wanted key is held back by `gap`."""
+    held_back = torch.full_like(scores[:, :1], -gap)
+    return F.cross_entropy(
+        scores.scatter_add_(1, wanted[:, None], held_back), wanted, reduction="none"
+    )
+
+
+def lead_loss(look_up: LookUp, queries: Tensor, keys: Tensor) -> Tensor:
+    """START should score half-way between the key that is sought and one that is a bit off."""
+    leads = (queries * (keys.index_select(0, look_up.reads) - keys[0])).sum(1)
+    return (look_up.finds * (leads / _CODE_SIZE**2 - 1)).square().mean()

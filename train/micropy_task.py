@@ -1,0 +1,135 @@
+"""Learning MicroPy's next token, with the interpreter saying where each head should look.
+
+A head learns to prefer the hinted row by a wide gap, and what follows it is given that row's value
+alone. Once it has learned, that is what its softmax gives too.
+"""
+
+import random
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from loopwire.machines.micropy.language import Program
+from loopwire.machines.micropy.machine import MicroPy
+from loopwire.machines.micropy.packing import Pack
+from loopwire.machines.micropy.tokens import KIND_SHIFT
+from loopwire.model.importers.micropy import FIELDS
+from loopwire.train.decisions import decision_loss
+from loopwire.train.micropy_hints import HIDDEN, WINDOWS, Lesson, gap_loss, lead_loss, lesson
+from loopwire.train.micropy_network import WINDOW_HEADS, Network
+from loopwire.train.noise import Noise
+from loopwire.train.trainer import Task
+
+_BATCH_TOKENS, _PACK_TOKENS, _PACKS_PER_RUN = 1100, 160, 2
+_MINED = 2
+"""How many of a batch's hardest programs are in the next one too."""
+_WINDOW_QUERIES = 32
+
+_HINT_WEIGHT, _GAP = 0.5, 8.0
+_REACH = 6.0
+"""Of the stream. It has one integer format throughout, so outliers would coarsen it."""
+_OUTLIER_WEIGHT = 10
+_NOISE = Noise(values=3 * _REACH / 512, weights=1 / 96)
+
+
+class Stage(NamedTuple):
+    """The codes' weight falls from the first to the last. `sizes` are those of the programs.
+
+    The gap and the noise grow until `pressed_from` of the steps are done.
+    """
+
+    sizes: tuple[int, ...]
+    code_weights: tuple[float, float]
+    pressed_from: float
+
+
+class Grades(NamedTuple):
+    """The first three are per asked row."""
+
+    decisions: Tensor
+    frames: Tensor
+    entries: Tensor
+    codes: Tensor
+    outliers: Tensor
+
+
+class Interpreting(Task):
+    def __init__(self, network: Network, stage: Stage) -> None:
+        super().__init__()
+        self.machine, self.network, self._stage = MicroPy(), network, stage
+
+    def matrices(self) -> list[nn.Parameter]:
+        return self.network.matrices()
+
+    def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
+        scalar_rng, hardest = random.Random(int(rng.integers(2**63))), list[Program]()
+        pressure = 1 if done >= self._stage.pressed_from else done / self._stage.pressed_from
+        gap, noise = pressure * _GAP, Noise(*(pressure * step for step in _NOISE))
+        first, last = self._stage.code_weights
+        code_weight = first ** (1 - done) * last**done
+        while True:
+            programs, packs = zip(*self._draw(scalar_rng, hardest), strict=True)
+            batch = lesson(packs, self.device)
+            grades = self.grade(batch, noise, gap)
+            by_row = grades.decisions + _HINT_WEIGHT * (grades.frames + grades.entries)
+            worst = [part.max() for part in by_row.detach().split([len(p.asked) for p in packs])]
+            hardest = [programs[index] for index in torch.stack(worst).argsort()[-_MINED:]]
+            windows = self.grade_windows(batch.tokens, noise, 2 * gap)
+            aids = _HINT_WEIGHT * windows.mean() + code_weight * grades.codes + grades.outliers
+            yield by_row.mean() + aids
+
+    def _draw(self, rng: random.Random, again: list[Program]) -> Iterator[tuple[Program, Pack]]:
+        """A batch: these programs under new names, and then fresh ones."""
+        tokens = 0
+        while tokens < _BATCH_TOKENS:
+            program = again.pop() if again else self.machine.random_program(rng, self._stage.sizes)
+            for passes in islice(self.machine.packs(program, rng, _PACK_TOKENS), _PACKS_PER_RUN):
+                tokens += len(passes.asked)
+                yield program, passes
+
+    def grade(self, batch: Lesson, noise: Noise, gap: float) -> Grades:
+        network = self.network
+        (window, *looking), mlps = network.heads, iter(network.mlp)
+        stream = network.embedded(batch.tokens)
+        values = noise.linear(window.value, stream).index_select(0, batch.windows.flatten())
+        memory = next(mlps)(window(stream, values.view(len(stream), -1), noise), noise)
+
+        # Keys and values all come from `memory`, so only the asked rows need go on.
+        streams = [memory.index_select(0, batch.asked)]
+        asked_counts, row_counts = zip(*(mask.shape for mask in batch.masks), strict=True)
+        hints, codes = [], []
+        for heads, look_up in zip(looking, batch.look_ups, strict=True):
+            queries, keys = noise.linear(heads.query, streams[-1]), noise.linear(heads.key, memory)
+            codes.append(look_up.queries.loss(queries) + look_up.keys.loss(keys))
+            by_pack = batch.masks, queries.split(asked_counts), keys.T.split(row_counts, 1)
+            scored = zip(map(torch.addmm, *by_pack), look_up.reads_by_pack, strict=True)
+            hints.append(torch.cat([gap_loss(scores, reads, gap) for scores, reads in scored]))
+            values = noise.linear(heads.value, memory.index_select(0, look_up.reads))
+            streams.append(heads(streams[-1], values, noise))
+            streams.append(next(mlps)(streams[-1], noise))
+        for mlp in mlps:
+            streams.append(mlp(streams[-1], noise))
+        codes.append(lead_loss(look_up, queries, keys))
+
+        logits = noise.linear(network.head, streams[-1])
+        decisions = len(FIELDS) * decision_loss(FIELDS, logits, network.columns[batch.answers])
+        beyond = nn.functional.softshrink(torch.cat([each[::4] for each in streams]), _REACH)
+        outliers, (frames, entries) = _OUTLIER_WEIGHT * beyond.square().mean(), hints
+        return Grades(decisions, frames, entries, torch.stack(codes).sum(), outliers)
+
+    def grade_windows(self, tokens: Tensor, noise: Noise, gap: float) -> Tensor:
+        """At the end of a whole context of shuffled tokens: the first layer sees no order."""
+        network, heads = self.network, self.network.heads[0]
+        places = torch.arange(self.machine.positions, device=self.device)
+        askers, tokens = places[-_WINDOW_QUERIES:], tokens[torch.randint_like(places, len(tokens))]
+        stream = network.embedded(tokens)
+        queries = noise.linear(heads.query, stream[askers]).view(len(askers), WINDOW_HEADS, -1)
+        keys = network.rotated(noise.linear(heads.key, stream), places)
+        scores = network.rotated(queries.transpose(0, 1), askers) @ keys.T
+        scores = scores + HIDDEN * (places > askers[:, None])
+        offsets = torch.as_tensor(WINDOWS, device=self.device)[tokens[askers] >> KIND_SHIFT]
+        return gap_loss(scores.flatten(0, 1), (askers - offsets.T).flatten(), gap)
