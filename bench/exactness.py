@@ -1,4 +1,4 @@
-"""`verify` at length: the sweeps, ten million random states and a long margin search."""
+"""`verify` at length: the sweeps, ten million random states and long searches."""
 
 from bench.figures import Figures, parser, progress
 from loopwire.model.model import load_model
@@ -22,6 +22,8 @@ def main():
         for part in found.parts:
             figures.add(f"{part.checked:,} {part.name}: wrong", part.wrong, at_most=0)
             figures.add(f"{part.checked:,} {part.name}: least margin", part.worst_margin)
+        for name, gap in found.least_gaps.items():
+            figures.add(f"{name}: least gap", gap)
         figures.add(f"of {found.compared:,} states, decided otherwise in float", found.changed)
 
 

@@ -181,19 +181,31 @@ class Attention(Heads):
         self.divider.check()
         return _requantized(self.output, shape, self.output_reach(shape.positions))
 
-    def _attend(self, query: Array, key: Array, value: Array) -> tuple[Array, Array]:
+    def _operands(self, query: Array, key: Array, value: Array) -> tuple[Array, Array, Array]:
         positions, head_width = key.shape[1], key.shape[2] // self.kv_heads
         exact = exact_float(max(self.score_reach(head_width), self.output_reach(positions)))
-        query, key, value = self.split(query.astype(exact), key.astype(exact), value.astype(exact))
+        return self.split(query.astype(exact), key.astype(exact), value.astype(exact))
+
+    def _score(self, query: Array, key: Array) -> Array:
         scores = self.scores.compute(head_matmul(query, key.swapaxes(2, 3)))
         if (mask := self.mask(scores)) is not None:
             scores[..., mask] = -(1 << self.scores.bits)
+        return scores
+
+    def score_keys(self, *inputs: Array) -> Array:
+        """As `[batch, head, row, key]`. A masked key scores less than any other can."""
+        return self._score(*self._operands(*inputs)[:2])
+
+    def _attend(self, *inputs: Array) -> tuple[Array, Array]:
+        query, key, value = self._operands(*inputs)
+        scores = self._score(query, key)
         np.subtract(scores.max(-1, keepdims=True), scores, out=scores)
         weights = look_up(self.exp.astype(np.int32), scores)
-        if mask is not None:
+        if (mask := self.mask(scores)) is not None:
             weights[..., mask] = 0
         shares = self.divider.compute(weights, weights.sum(-1, dtype=np.int32))
-        return shares, self.output.compute(merge_heads(head_matmul(shares.astype(exact), value)))
+        mixed = head_matmul(shares.astype(value.dtype), value)
+        return shares, self.output.compute(merge_heads(mixed))
 
     def compute(self, *inputs: Array) -> Array:
         return self._attend(*inputs)[1]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
+from loopwire.sim.gaps import Gap, gaps_of
 
 STATES = 500_000
 SEARCH_STATES = 500_000
@@ -40,6 +42,7 @@ class Verification:
     """`proved` says that no state is wrong of all that a run can reach.
 
     `changed` is how many of `compared` states the float model decides otherwise.
+    `least_gaps` is, per attention op, the least lead of a best score that the search reached.
     """
 
     parameters: int
@@ -48,6 +51,7 @@ class Verification:
     compared: int = 0
     changed: int = 0
     proved: bool = False
+    least_gaps: dict[str, float] = field(default_factory=dict)
     worst_state: list[int] = field(default_factory=list)
 
     @property
@@ -71,7 +75,7 @@ def verify(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Verification:
-    """The machine's sweeps; then, unless one is complete, random states and a margin search."""
+    """The machine's sweeps; then, unless one is complete, random states and two searches."""
     for what, count in (("random", states), ("searched", search_states)):
         if not 0 <= count <= MAX_STATES:
             raise LoopwireError(f"the {what} states number 0 to {MAX_STATES:,}, not {count}")
@@ -92,16 +96,34 @@ def verify(
     for start in range(0, states, _BATCH):
         checker.margins(machine.sample(rng, min(_BATCH, states - start)))
     generations = math.ceil(search_states / (_CLIMBS * _BROOD))
+    _search_margins(checker, rng, generations)
+    if gaps := gaps_of(model.integer_graph):
+        _search_gaps(checker, rng, generations, gaps)
+    return checker.conclude()
+
+
+def _search_margins(checker: "_Checker", rng: np.random.Generator, generations: int) -> None:
+    machine = checker.model.machine
     checker.begin("states of the margin search", generations * _CLIMBS * _BROOD)
+    parents = np.resize(checker.worst, (_PARENTS, _CLIMBS, machine.positions)).swapaxes(0, 1)
     for generation in range(generations):
-        if not generation:
-            parents = np.resize(checker.worst, (_PARENTS, _CLIMBS, machine.positions)).swapaxes(
-                0, 1
-            )
-        elif not generation % _GENERATIONS:
+        if generation and not generation % _GENERATIONS:
             parents = machine.sample(rng, _CLIMBS * _PARENTS).reshape(parents.shape)
         parents = climb(machine, rng, parents, _BROOD, checker.margins)
-    return checker.conclude()
+
+
+def _search_gaps(
+    checker: "_Checker", rng: np.random.Generator, generations: int, gaps: list[Gap]
+) -> None:
+    """One climb after another, each on the next gap."""
+    machine, broods = checker.model.machine, generations * _CLIMBS
+    checker.begin("states of the attention search", broods * _BROOD)
+    length = min(_GENERATIONS, max(1, broods // len(gaps)))
+    for brood in range(broods):
+        if not brood % length:
+            gap = gaps[brood // length % len(gaps)]
+            parents = machine.sample(rng, _PARENTS)[None]
+        parents = climb(machine, rng, parents, _BROOD, partial(checker.gaps, gap))
 
 
 class _Checker:
@@ -121,8 +143,9 @@ class _Checker:
         """Checks these states as some of the part last begun."""
         part = self.result.parts[-1]
         self.progress(f"Checking {part.name}", part.checked, self._size)
-        self._compare(states[: max(0, _COMPARED - part.checked)])
         margins = self.model.integer_graph.margins(states, self.model.machine.step(states))
+        compared = max(0, _COMPARED - part.checked)
+        self._compare(states[:compared], margins[:compared])
         part.checked += len(states)
         part.wrong += int((margins < 0).sum())
         part.worst_margin = min(part.worst_margin, float(margins.min()))
@@ -130,12 +153,24 @@ class _Checker:
         self.worst, self._worst_margins = hardest(*both, _CLIMBS * _PARENTS)
         return margins
 
+    def gaps(self, gap: Gap, states: Tokens) -> Margins:
+        """Checks these states too. Where their gaps are equal, the margin tells them apart."""
+        gaps, least = gap.least(states, self.model.machine.step(states)), self.result.least_gaps
+        if (found := float(gaps.min())) < least.get(gap.op.name, math.inf):
+            least[gap.op.name] = found
+        return np.asarray(gaps + self.margins(states) / self.result.usual_margin)
+
     def conclude(self) -> Verification:
-        self._compare(self.worst)
+        checked = np.isfinite(self._worst_margins)
+        self._compare(self.worst[checked], self._worst_margins[checked])
         self.result.worst_state = self.worst[0].tolist()
         return self.result
 
-    def _compare(self, states: Tokens) -> None:
-        integers, floats = self.model.integer_graph, self.model.float_graph
+    def _compare(self, states: Tokens, margins: Margins) -> None:
+        if not len(states):
+            return
+        # Where the integer model is right, the machine tells what it decided.
+        decided, wrong = self.model.machine.step(states), margins < 0
+        decided[wrong] = self.model.integer_graph.step(states[wrong])
         self.result.compared += len(states)
-        self.result.changed += int((integers.step(states) != floats.step(states)).any(1).sum())
+        self.result.changed += int((decided != self.model.float_graph.step(states)).any(1).sum())
