@@ -1,6 +1,7 @@
 """Training a SUBLEQ computer, on single steps of random states."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
 from loopwire.model.progress import Progress, silent
 from loopwire.train.encoder import MAX_LAYERS, EncoderShape
 from loopwire.train.report import Report, conclude_checkpoint
-from loopwire.train.subleq_tasks import Hardening, Learning
+from loopwire.train.subleq_tasks import Hardening, Learning, Sharpening, Stage
 from loopwire.train.trainer import Settings, fit
 
 STEPS = 50_000
@@ -19,13 +20,8 @@ WIDTH = 22
 MACHINES = {"saturate": Subleq, "wrap": WrappingSubleq}
 
 _DEPTH = 4
-_STEPS_PER_HARDENING_STEP = 8
-
-
-def hardening_settings(steps: int, seed: int) -> Settings:
-    """For a network that has learned for `steps`."""
-    count = -(-steps // _STEPS_PER_HARDENING_STEP)
-    return Settings(steps=count, seed=seed, muon_rate=4e-4, adam_rate=2e-4)
+_LATER_STAGES = {Hardening: 8, Sharpening: 16}
+"""Each takes one step for so many of the first stage."""
 
 
 def encoder_shape(
@@ -73,13 +69,14 @@ def train_subleq(
         raise LoopwireError(f"overflow is {' or '.join(MACHINES)}, not {overflow!r}")
     machine, shape = MACHINES[overflow](cells), encoder_shape(width, depth, heads, hidden)
 
-    def finish(task: Hardening, path: Path) -> None:
+    def finish(task: Stage, path: Path) -> None:
         checkpoint = task.network.checkpoint()
         checkpoint["config"]["machine"] = machine.name
         torch.save(checkpoint | {"step": steps}, path)
 
     run: dict[str, Any] = {"device": device, "progress": progress}
-    learned, history = fit(
+    task: Stage
+    task, history = fit(
         lambda: Learning(machine, shape),
         Settings(steps=steps, seed=seed),
         Path(output),
@@ -87,13 +84,14 @@ def train_subleq(
         identity=f"{machine}, {shape}",
         **run,
     )
-    task, history = fit(
-        lambda: Hardening(machine, shape, learned.network.checkpoint()),
-        hardening_settings(steps, seed),
-        Path(output),
-        finish,
-        identity=f"{machine}, {shape}, after {steps} steps",
-        after=history,
-        **run,
-    )
+    for stage, divisor in _LATER_STAGES.items():
+        task, history = fit(
+            partial(stage, machine, shape, task.network.checkpoint()),
+            Settings(steps=-(-steps // divisor), seed=seed, muon_rate=4e-4, adam_rate=2e-4),
+            Path(output),
+            finish if stage is Sharpening else None,
+            identity=f"{machine}, {shape}, after {steps} steps",
+            after=history,
+            **run,
+        )
     return conclude_checkpoint(task.network, machine, history, Path(output))

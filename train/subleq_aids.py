@@ -1,5 +1,6 @@
 """What helps a network to find SUBLEQ's circuit early. None of it is there at inference."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -97,20 +98,38 @@ class Probes(nn.Module):
         return torch.stack(losses).sum()
 
 
+def _read_by_pc(lesson: Lesson, insides: list[Inside]) -> list[Tensor]:
+    """Per layer, the key that the pc's position should look at, as `[batch, head, 1]`.
+
+    It reads a and b, and then their cells; a spare head reads the pc. In the last layer one head
+    reads c if it branches, and the pc if not.
+    """
+    keys = []
+    for layer, inside in enumerate(insides[:-1]):
+        heads = inside.attention.shape[1]
+        read = lesson.cells[:, _READ.get(layer, [])[:heads]]
+        keys.append(F.pad(read, (0, heads - read.shape[1])))
+    keys.append(lesson.cells[:, _C, None] * lesson.facts[:, -1:].long())
+    return [each[..., None] for each in keys]
+
+
 def leaks(lesson: Lesson, insides: list[Inside]) -> Tensor:
     """Per state and hint, minus the logarithm of the attention that goes where it should.
 
-    The pc reads a and b, and then their cells. In the last layer it reads c if it branches, and
-    itself if not. The cells always watch the pc, and their leaks are summed.
+    The cells always watch the pc, and their leaks are summed.
     """
-    *reading, writing = (inside.attention for inside in insides)
-    next_pc = lesson.cells[:, _C, None] * lesson.facts[:, -1:].long()
-    looks = [writing[:, 0, :, 0].gather(1, next_pc)]
-    looks += [inside.attention[:, :, 0, 1:].sum(2) for inside in insides]
-    for layer, attention in enumerate(reading):
-        cells = _READ.get(layer, [])
-        hinted = min(len(cells), attention.shape[1])
-        wanted = lesson.cells[:, cells[:hinted], None]
-        looks.append(attention[:, :hinted, :, 0].gather(2, wanted)[..., 0])
-        looks.append(attention[:, hinted:, 0, 0])
-    return -torch.cat(looks, 1)
+    *reading, writing = (
+        inside.attention[..., 0].gather(2, keys)[..., 0]
+        for inside, keys in zip(insides, _read_by_pc(lesson, insides), strict=True)
+    )
+    watching = [inside.attention[:, :, 0, 1:].sum(2) for inside in insides]
+    return -torch.cat([writing, *watching, *reading], 1)
+
+
+def gaps(lesson: Lesson, insides: list[Inside]) -> Iterator[Tensor]:
+    """How far the hinted key leads the best other, in nats, as `[batch, hints]`: for each layer,
+    in the pc's row and then in the cells' rows. Unlike a leak, it has a slope however sharp."""
+    for inside, keys in zip(insides, _read_by_pc(lesson, insides), strict=True):
+        pc, cells = inside.attention[:, : keys.shape[1], :, 0], inside.attention[..., 1:]
+        yield pc.gather(2, keys)[..., 0] - pc.scatter(2, keys, -torch.inf).amax(2)
+        yield (cells[:, :, 0] - cells[:, :, 1:].amax(2)).flatten(1)

@@ -1,4 +1,4 @@
-"""The two stages of training SUBLEQ: learning the step, and hardening it against a search."""
+"""The stages of training SUBLEQ: learning the step, and hardening it against two searches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from loopwire.machines.climb import Margins
@@ -15,7 +16,7 @@ from loopwire.train.climbers import Climbers
 from loopwire.train.decisions import decision_loss
 from loopwire.train.encoder import Encoder, EncoderShape, Inside, Noise
 from loopwire.train.mining import Miner
-from loopwire.train.subleq_aids import Lesson, Probes, leaks, lesson
+from loopwire.train.subleq_aids import Lesson, Probes, gaps, leaks, lesson
 from loopwire.train.trainer import ROUND_STEPS, Task
 
 _BATCH = 128
@@ -39,7 +40,10 @@ def _blur(leaked: Tensor) -> Tensor:
     return (leaked / _TOLERATED_LEAK).log1p().sum(1)
 
 
-class _Stage(Task):
+class Stage(Task):
+    _LEAD = 0.0
+    """How much of a logit's margin counts for nothing."""
+
     def __init__(self, machine: Subleq, shape: EncoderShape) -> None:
         super().__init__()
         self.machine = machine
@@ -54,8 +58,8 @@ class _Stage(Task):
 
     def _grade(self, batch: Lesson, noise: Noise) -> _Graded:
         logits, insides = self.network(batch.tokens, batch.places, noise)
-        wanted = (self.network.signs[batch.successors] + 1) / 2
-        each = decision_loss(self.network.fields, logits, wanted)
+        signs = self.network.signs[batch.successors]
+        each = decision_loss(self.network.fields, logits - self._LEAD * signs, (signs + 1) / 2)
         leaked = leaks(batch, insides)
         blur = _SHARP_WEIGHT * _blur(leaked)
         changing = each[:, 0].mean() + each.gather(1, batch.written).mean()
@@ -63,7 +67,7 @@ class _Stage(Task):
         return _Graded(loss, each, blur, leaked, insides)
 
 
-class Learning(_Stage):
+class Learning(Stage):
     _HINT_WEIGHT = 0.3
     _NOISE = Noise(values=0.15, weights=1 / 24)
     _MINED = 0.35
@@ -115,7 +119,7 @@ class _Focused:
         return np.column_stack([self.machine.mutate(rng, states[:, :-1]), foci])
 
 
-class Hardening(_Stage):
+class Hardening(Stage):
     """Less noise than before, which would drown the small margins that the search finds."""
 
     _NOISE = Noise(values=0.07, weights=1 / 64)
@@ -145,3 +149,48 @@ class Hardening(_Stage):
             states = self.climbers.draw(rng, self._GENERATION_STEPS * _BATCH, self._MINED)
             for batch in self._batches(excerpts(states, _EXCERPT), self._GENERATION_STEPS):
                 yield self._grade(batch, self._NOISE).loss
+
+
+class Sharpening(Hardening):
+    """Goes on hardening, and widens the gaps between attention scores in whole states.
+
+    Until a head flips to another key, the logits show nothing of a shrinking gap. So each kind of
+    gap has a climb of its own.
+    """
+
+    _LEAD = 4.0
+    """Without it the gaps would grow at the cost of the margins."""
+
+    _GAP = 5.0
+    _GAP_WEIGHT = 0.03
+    _GAP_NOISE = Noise(values=0.17, weights=1 / 64)
+    """A small gap under much noise: that spares the heads which rounding hardly moves."""
+    _GAP_BATCH = 40
+    _GAP_MINED = 0.75
+    _GAP_GENERATION_STEPS = 10
+
+    def __init__(self, machine: Subleq, shape: EncoderShape, learned: dict[str, Any]) -> None:
+        super().__init__(machine, shape, learned)
+        self.gap_climbers = Climbers(machine, 2 * len(shape.heads))
+
+    def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
+        return map(torch.add, super().losses(rng, done), self._gap_losses(rng))
+
+    def _gap_losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        def gaps_by_batch(states: Tokens, count: int, noise: Noise) -> Iterator[list[Tensor]]:
+            whole = lesson(self.machine, rng, states, states[:, 0] * 0, self.machine.positions)
+            for batch in self._batches(whole, count):
+                yield list(gaps(batch, self.network(batch.tokens, batch.places, noise)[1]))
+
+        @torch.no_grad()
+        def own_gaps(states: Tokens) -> Margins:
+            broods = gaps_by_batch(states, len(self.gap_climbers.parents), Noise())
+            least = [kinds[climb].amin(1) for climb, kinds in enumerate(broods)]
+            return np.asarray(torch.cat(least).numpy(force=True))
+
+        steps = self._GAP_GENERATION_STEPS
+        while True:
+            self.gap_climbers.advance(rng, own_gaps)
+            states = self.gap_climbers.draw(rng, steps * self._GAP_BATCH, self._GAP_MINED)
+            for kinds in gaps_by_batch(states, steps, self._GAP_NOISE):
+                yield self._GAP_WEIGHT * F.softplus(self._GAP - torch.cat(kinds, 1)).sum(1).mean()

@@ -5,6 +5,7 @@ import pytest
 
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.machines.subleq.sweeps import operand_sweep
+from loopwire.sim.gaps import Gap
 from loopwire.sim.verify import verify
 
 
@@ -41,9 +42,30 @@ def test_a_complete_sweep_is_a_proof_unless_one_state_is_wrong(model, odd):
 
 
 def test_the_search_finds_smaller_margins_than_sampling(model):
-    found = verify(replace(model, machine=Unswept()), states=3000, search_states=12_000)
-    random, search = found.parts
-    assert (random.checked, search.checked, found.wrong, found.proved) == (3000, 12_000, 0, False)
+    found = verify(replace(model, machine=Unswept()), states=3000, search_states=6000)
+    random, search, _ = found.parts
+    assert [part.checked for part in found.parts] == [3000, 6000, 6000]
+    assert (found.wrong, found.changed, found.proved) == (0, 0, False)
+    assert list(found.least_gaps) == [f"layers.{layer}.attn" for layer in range(4)]
+    assert min(found.least_gaps.values()) > 100
     assert 0 < search.worst_margin < random.worst_margin < found.usual_margin
     worst = np.array([found.worst_state])
     assert model.integer_graph.margins(worst, model.machine.step(worst)) == found.worst_margin
+
+
+def test_only_the_attention_search_finds_a_head_that_seldom_flips(model, monkeypatch):
+    graph = model.integer_graph
+    keys = graph.by_name["layers.3.attn.k"]
+    damage = np.random.default_rng(0).integers(-40, 41, keys.weight.shape)
+    damaged = replace(keys, weight=(keys.weight + damage).clip(-127, 127))
+    graph = replace(graph, ops=tuple(damaged if op is keys else op for op in graph.ops))
+    # To be quick, all the climbing goes to this head.
+    gap = Gap(graph, graph.by_name["layers.3.attn"], head=0, changing=True)
+    monkeypatch.setattr("loopwire.sim.verify.gaps_of", lambda graph: [gap])
+
+    broken = replace(model, machine=Unswept(), integer_graph=graph)
+    found = verify(broken, states=1000, search_states=4000)
+    assert [part.wrong > 0 for part in found.parts] == [False, False, True]
+    assert found.changed >= found.wrong
+    worst = np.array([found.worst_state])
+    assert not np.array_equal(graph.step(worst), model.machine.step(worst))

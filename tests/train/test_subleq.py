@@ -4,12 +4,12 @@ import torch
 
 from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
 from loopwire.model.importers import import_checkpoint, import_with_machine
-from loopwire.model.model import load_model
+from loopwire.model.model import BUNDLED, load_model
 from loopwire.quantize.api import quantize_checkpoint
 from loopwire.train.encoder import Encoder, EncoderShape, Noise
 from loopwire.train.mining import Miner
 from loopwire.train.subleq import encoder_shape, train_subleq
-from loopwire.train.subleq_aids import lesson
+from loopwire.train.subleq_aids import gaps, lesson
 from loopwire.train.subleq_tasks import Learning
 from tests.model.torch_reference import Encoder as Published
 
@@ -79,6 +79,26 @@ def test_an_excerpt_holds_all_that_the_step_reads():
     assert np.array_equal(machine.step(others)[rows, places], excerpt.successors)
     b = states[rows, states[:, :1] + 2]
     assert np.array_equal(excerpt.places.gather(1, excerpt.written), b + 1)
+
+
+def test_gaps_are_the_leads_of_the_hinted_keys(model):
+    machine, graph, rng = model.machine, model.float_graph, np.random.default_rng(0)
+    network = Encoder(encoder_shape(22, None, (), ()), positions=33, token_bits=8)
+    states = machine.sample(rng, 50)
+    whole, values = lesson(machine, rng, states, np.zeros(50, int), 33), graph.trace(states)
+
+    def least():
+        kinds = gaps(whole, network(whole.tokens, whole.places, Noise())[1])
+        return np.array([kind.detach().amin(1) for kind in kinds])
+
+    assert (least().min(1) < 0).all()
+    network.load_checkpoint(torch.load(BUNDLED / "subleq.pt"))
+    leads = []
+    for op in (graph.by_name[f"layers.{layer}.attn"] for layer in range(4)):
+        scores = np.sort(op.scores(*op.split(*graph.arguments(op, values))[:2]))
+        lead = scores[..., -1] - scores[..., -2]
+        leads += [lead[..., 0].min(1), lead[..., 1:].min((1, 2))]
+    assert np.allclose(least(), leads, atol=0.05)
 
 
 def test_mining_moves_toward_the_states_with_most_loss():
