@@ -1,1 +1,1 @@
-"""Long checks and measurements. Run each as `python -m bench.NAME` from the repository."""
+"""Long checks and measurements. From the repository, `python -m bench` runs them all."""

@@ -15,12 +15,15 @@ TOLERANCES = {"multipliers": 0.10, "block_rams": 0.10, "luts": 0.25}
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("boards", nargs="*", default=["icebreaker", "ulx3s-25f", "ulx3s-85f"])
+    arguments.add_argument("--program", help="bake this in")
     options = arguments.parse_args()
     model = load_model(options.model)
     with Figures() as figures:
         for name in options.boards:
             started, folder = time.monotonic(), OUTPUT / f"{Path(options.model).stem}-{name}"
-            report = build(model, folder, name, keep_netlist=True, progress=progress)
+            report = build(
+                model, folder, name, program=options.program, keep_netlist=True, progress=progress
+            )
             is_headline = name == "ulx3s-85f" and options.model in ("subleq", "turing")
             minutes = (time.monotonic() - started) / 60
             figures.add(f"{name}: minutes", minutes, at_most=20 if is_headline else None)

@@ -1,13 +1,12 @@
 """gateGPT on the ULX3S-85F with 63 multipliers, against the core that was written for it by hand.
 
-Make MODEL with: loopwire quantize ../shared/checkpoints/gategpt-names.npz -o MODEL
-                 --module tests/styles.py:gategpt --machine text --context 16
+By default, the model is the one that `bench.gategpt` wrote.
 """
 
 import argparse
 import time
 
-from bench.figures import OUTPUT, Figures, progress
+from bench.figures import GATEGPT_MODEL, OUTPUT, Figures, progress
 from loopwire.boards.board import find_board
 from loopwire.boards.build import build
 from loopwire.boards.fit import design_for, shell_luts
@@ -21,7 +20,7 @@ SEEDS = 200
 
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("model", metavar="MODEL")
+    arguments.add_argument("model", nargs="?", default=GATEGPT_MODEL)
     model = load_model(arguments.parse_args().model)
     design = design_for(model, BOARD, multipliers=MULTIPLIERS)
     with Figures() as figures:

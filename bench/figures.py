@@ -1,6 +1,8 @@
 """Figures beside their targets. A missed target ends the run with status 1."""
 
 import argparse
+import json
+import os
 import sys
 from functools import lru_cache
 from pathlib import Path
@@ -8,7 +10,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CHECKPOINT = ROOT / "model/bundled/subleq.pt"
 SHARED = ROOT / "../shared"
+GATEGPT_WEIGHTS = SHARED / "checkpoints/gategpt-names.npz"
+GPT2 = "openai-community/gpt2"
 OUTPUT = ROOT / "build/bench"
+GATEGPT_MODEL = OUTPUT / "gategpt.safetensors"
+
+RECORD_VARIABLE = "LOOPWIRE_FIGURES"
+"""If it is set, it names a file to which each figure is added as a line of JSON."""
 
 
 def parser(description):
@@ -37,10 +45,16 @@ class Figures:
         if self.missed and not error:
             sys.exit(1)
 
-    def add(self, name, value, *, at_least=None, at_most=None):
+    def add(self, name, value, *, at_least=None, at_most=None, quiet=False):
+        """A `quiet` figure is printed only if it is missed."""
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
         bounds = {"at least": at_least, "at most": at_most}
         target = ", ".join(f"{word} {n:,}" for word, n in bounds.items() if n is not None)
         shown = f"{value:,.3f}" if isinstance(value, float) else f"{value:,}"
-        print(f"{name:56}{shown:>16}  {target}{'' if met else '  MISSED'}", flush=True)
+        if not (quiet and met):
+            print(f"{name:56}{shown:>16}  {target}{'' if met else '  MISSED'}", flush=True)
+        if path := os.environ.get(RECORD_VARIABLE):
+            figure = {"name": name.strip(), "value": value, "target": target, "met": bool(met)}
+            with Path(path).open("a") as record:
+                print(json.dumps(figure, default=lambda number: number.item()), file=record)
         self.missed += not met

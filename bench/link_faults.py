@@ -1,4 +1,4 @@
-"""Steps the virtual board through a serial port that damages frames, until 1,000 have been hit."""
+"""Steps the virtual board through a serial port that damages frames."""
 
 import numpy as np
 
@@ -11,21 +11,22 @@ from loopwire.boards.virtual import open_virtual
 from loopwire.model.model import load_model
 from tests.boards.faults import FaultyPort
 
-FAULTS = 1000
-
 
 def main():
-    model = load_model(parser(__doc__).parse_args().model)
+    arguments = parser(__doc__)
+    arguments.add_argument("--faults", type=int, default=1000)
+    options = arguments.parse_args()
+    model = load_model(options.model)
     computer = Computer(model=model, design=design_for(model), board=find_board(DEFAULT_BOARD))
     port = FaultyPort(open_virtual(computer, progress=progress), rate=0.5)
     board, rng, steps, wrong = BoardCore(computer, port), np.random.default_rng(0), 0, 0
-    while port.count < FAULTS:
+    while port.count < options.faults:
         states = model.machine.sample(rng, 1)
         outcome = board.advance(states[0], 1)
         steps += 1
         wrong += outcome.passes != 1 or (outcome.state != model.integer_graph.step(states)).any()
     with Figures() as figures:
-        figures.add("faults", port.count, at_least=FAULTS)
+        figures.add("faults", port.count, at_least=options.faults)
         figures.add("steps", steps)
         figures.add("wrong results", int(wrong), at_most=0)
 

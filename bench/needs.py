@@ -1,0 +1,27 @@
+"""What a section needs from outside. Each need is a function that says what is lacking, or None."""
+
+import os
+from importlib.util import find_spec
+
+from bench.figures import GPT2, ROOT
+from loopwire.sim.simulators import SIMULATORS
+
+
+def file(path):
+    return lambda: None if path.exists() else f"{os.path.relpath(path, ROOT)} is missing"
+
+
+def package(name, extra):
+    advice = f"pip install -e '.[{extra}]'"
+    return lambda: None if find_spec(name) else f"{name} is missing: {advice}"
+
+
+def simulator(name):
+    return lambda: None if SIMULATORS[name]() else f"{name} is not installed"
+
+
+def gpt2():
+    from huggingface_hub import try_to_load_from_cache
+
+    found = isinstance(try_to_load_from_cache(GPT2, "model.safetensors"), str)
+    return None if found else f"{GPT2} is not downloaded; `python -m bench.gpt2` fetches it"

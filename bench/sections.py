@@ -1,0 +1,122 @@
+"""The scripts behind the figures in the docs, as `python -m bench` runs them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bench import needs
+from bench.figures import GATEGPT_WEIGHTS, SHARED
+
+_VERILATOR, _ICARUS = needs.simulator("verilator"), needs.simulator("icarus")
+_CASES = needs.file(SHARED / "cases/subleq-804.jsonl")
+_GATEGPT = needs.file(GATEGPT_WEIGHTS)
+_TRANSFORMERS = needs.package("transformers", "dev")
+
+_ROUTES, _TRAINS, _LONG = "it routes", "it trains", "it has no short form"
+
+
+class Section(NamedTuple):
+    """A line is a module of `bench`, with its arguments. `quick` is the lines of the quick form,
+    or why it has none, or None if they are the same. A section `on_request` gives no figure."""
+
+    about: str
+    lines: list[str]
+    quick: list[str] | str | None = None
+    needs: tuple[Callable[[], str | None], ...] = ()
+    on_request: bool = False
+
+
+SECTIONS = {
+    "tools": Section(
+        "The time and memory of every command",
+        ["tools --long"],
+        ["tools --usual-only --commands help list quantize verify generate report run float html"],
+        (_VERILATOR,),
+    ),
+    "simulators": Section(
+        "The speed of the integer model and of each simulator",
+        ["simulators"],
+        ["simulators --simulators verilator"],
+        (_VERILATOR, _ICARUS),
+    ),
+    "peers": Section(
+        "SUBLEQ on the FPGA against PyTorch and ONNX Runtime",
+        ["peers"],
+        ["peers_unrouted"],
+        (needs.package("onnxruntime", "bench"),),
+    ),
+    "subleq-cases": Section("804 programs, on integers and on RTL", ["cases"], needs=(_CASES,)),
+    "subleq-exactness": Section(
+        "Sweeps, random states and searches",
+        ["exactness"],
+        ["exactness --states 50000 --search-states 20000"],
+    ),
+    "subleq-seeds": Section("Training from nothing, thrice", ["seeds"], _TRAINS, (_CASES,)),
+    "subleq-tuning": Section("What `tune` gains at 4-bit weights", ["tuning"], _TRAINS),
+    "published": Section(
+        "SUBLEQ networks of the published size, through the SDRAM",
+        ["published"],
+        _LONG,
+        (needs.file(SHARED / "checkpoints/subleq-d64.pt"),),
+    ),
+    "turing-proof": Section("Every window of the bundled network", ["turing_proof"]),
+    "turing-training": Section("The same of one trained anew", ["turing_proof --train"], _TRAINS),
+    "turing-passes": Section("The sieve, BB(4) and random machines", ["turing_passes"]),
+    "turing-two-states": Section("All 20,736 machines, on RTL", ["turing_two_states"], _LONG),
+    "gategpt": Section(
+        "gateGPT against PyTorch", ["gategpt"], ["gategpt --names 4000"], (_GATEGPT,)
+    ),
+    "gpt2": Section(
+        "Importing and quantizing GPT-2",
+        ["gpt2"],
+        ["gpt2 --import-only"],
+        (_TRANSFORMERS, needs.gpt2),
+    ),
+    "styles": Section(
+        "Nine ways to write a decoder, at two sizes",
+        ["decoder_styles", "decoder_styles --size tenfold"],
+        ["decoder_styles --on schedule"],
+        (_TRANSFORMERS,),
+    ),
+    "micropy": Section(
+        "MicroPy's examples, and steps of random programs",
+        ["micropy"],
+        ["micropy --inputs 2 --steps 10000"],
+    ),
+    "random-graphs": Section(
+        "Random graphs in the three loops, clock by clock",
+        ["random_graphs --first 200 --count 40", "lag_graphs", "decoder_graphs"],
+        ["random_graphs --first 200 --count 3", "lag_graphs --count 3", "decoder_graphs --count 3"],
+        (_ICARUS,),
+    ),
+    "link-faults": Section(
+        "A serial link that damages frames", ["link_faults"], ["link_faults --faults 50"]
+    ),
+    "netlists": Section(
+        "What synthesis makes, simulated",
+        [
+            "netlist icebreaker --steps 2",
+            "netlist icebreaker --model turing --steps 1",
+            "netlist ulx3s-85f --model turing --steps 6",
+        ],
+        _LONG,
+        (_VERILATOR,),
+    ),
+    "subleq-boards": Section(
+        "SUBLEQ, routed", ["boards ulx3s-85f", "boards icebreaker --program fibonacci"], _ROUTES
+    ),
+    "turing-boards": Section(
+        "The Turing machine, routed", ["boards --model turing ulx3s-85f icebreaker"], _ROUTES
+    ),
+    "gategpt-board": Section(
+        "gateGPT on RTL, and routed", ["gategpt", "decoder_board"], _ROUTES, (_GATEGPT,)
+    ),
+    "micropy-board": Section(
+        "MicroPy under cocotb, on RTL, and routed",
+        ["micropy_board"],
+        ["micropy_board --parts solver"],
+        (_VERILATOR,),
+    ),
+    "bare-core": Section("The core alone, routed", ["route_core", "route_core --neutral"], _ROUTES),
+    "install": Section("Installing from a wheel and from git", ["install"], on_request=True),
+    "picture": Section("Writes docs/run.png anew", ["picture"], on_request=True),
+}

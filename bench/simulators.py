@@ -1,0 +1,52 @@
+"""How fast the integer model and each simulator step random SUBLEQ states, in CPU time."""
+
+import numpy as np
+
+from bench.figures import Figures, parser, progress
+from bench.probe import cpu_seconds
+from loopwire.boards.fit import design_for
+from loopwire.model.model import load_model
+from loopwire.sim.run import on_bench, on_rtl
+
+STATES = 20_000
+SIMULATORS = {
+    "verilator": (on_rtl, "verilator", 100, 300_000),
+    "cxxrtl": (on_rtl, "cxxrtl", 10, None),
+    "cocotb-verilator": (on_bench, "verilator", 5, None),
+    "cocotb-icarus": (on_bench, "icarus", 1, None),
+}
+"""The back end, its simulator, how many states it steps, and the least cycles a second."""
+
+
+def simulate(backend, states):
+    """The cycles and the CPU seconds. A simulator's own process counts only once it has ended."""
+    started = cpu_seconds()
+    with backend as core:
+        cycles = sum(outcome.cycles for outcome in core.step_each(states))
+    return cycles, cpu_seconds() - started
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--simulators", nargs="*", choices=SIMULATORS, default=SIMULATORS)
+    options = arguments.parse_args()
+    model = load_model(options.model)
+    design, states = design_for(model), model.machine.sample(np.random.default_rng(0), STATES)
+    with Figures() as figures:
+        started = cpu_seconds()
+        model.integer_graph.step(states)
+        rate = round(STATES / (cpu_seconds() - started))
+        figures.add("integer model, states a second", rate, at_least=2_000)
+        for name in options.simulators:
+            on, simulator, count, target = SIMULATORS[name]
+            # The first run builds the simulator, and the second is its start-up.
+            _, (first, start_up), (cycles, seconds) = (
+                simulate(on(design, simulator=simulator, progress=progress), states[:size])
+                for size in (1, 1, 1 + count)
+            )
+            rate = round((cycles - first) / (seconds - start_up))
+            figures.add(f"{name}, cycles a second", rate, at_least=target)
+
+
+if __name__ == "__main__":
+    main()
