@@ -13,9 +13,8 @@ import numpy as np
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag import MAX_QUEUE, Emission, Spelling
-from loopwire.machines.library import read_text
 from loopwire.machines.machine import Guard, Tokens
-from loopwire.machines.subleq.source import excerpt, numbered_lines
+from loopwire.machines.source import excerpt, numbered_lines, read_text
 from loopwire.machines.sweep import Sweep
 
 BOUNDARY, HALT = "#", "<halt>"

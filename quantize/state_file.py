@@ -9,23 +9,20 @@ import numpy as np
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine, Tokens
+from loopwire.machines.source import excerpt, numbered_lines, read_text, refuse_failed_cell, within
 
-MAX_SEQUENCE_BYTES = 1 << 24
-
-_SEPARATOR = re.compile(r"\s*,\s*|\s+")
+MAX_BYTES = 1 << 24
+_THOUSANDS = re.compile(r"(?<![\d.])([1-9]\d?)[.\u00a0\u202f](\d{3})(?![\deE])")
 
 
 def _lines(path: Path, vocabulary: int) -> Iterator[tuple[str, list[int]]]:
     """Each line that holds tokens, with its place."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise LoopwireError(f"{path}: cannot read it: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise LoopwireError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    for number, line in enumerate(lines, 1):
-        place = f"{path}, line {number}"
-        if tokens := parse_tokens(line.partition("#")[0], vocabulary, place):
+    for line, content in numbered_lines(read_text(path, MAX_BYTES, what="calibration")):
+        if "#" in content:
+            with within(path):
+                refuse_failed_cell(content, line)
+        place = f"{path}, line {line}"
+        if tokens := parse_tokens(content.partition("#")[0], vocabulary, place):
             yield place, tokens
 
 
@@ -44,8 +41,6 @@ def read_states(path: Path, machine: Machine) -> Tokens:
 
 def read_sequences(path: Path, vocabulary: int) -> list[Tokens]:
     """Lines of any length. A file with one token on every line is one sequence."""
-    if path.is_file() and path.stat().st_size > MAX_SEQUENCE_BYTES:
-        raise LoopwireError(f"{path}: it is over {MAX_SEQUENCE_BYTES >> 20} MiB; give a part of it")
     lines = [tokens for _, tokens in _lines(path, vocabulary)]
     if not lines:
         raise LoopwireError(f"{path}: it holds no tokens")
@@ -53,16 +48,23 @@ def read_sequences(path: Path, vocabulary: int) -> list[Tokens]:
 
 
 def parse_tokens(text: str, vocabulary: int, place: str) -> list[int]:
-    words = _SEPARATOR.split(text) if (text := text.strip().rstrip(", \t")) else []
+    for found in _THOUSANDS.finditer(text):
+        if int(found[1] + found[2]) < vocabulary:
+            raise LoopwireError(f"{place}: {found[0]!r} is ambiguous; write ids as plain digits")
+    # Where semicolons split the fields, a comma is a decimal point.
+    comma = ";" if ";" in text else ","
+    text = text.strip().rstrip(f"{comma} \t")
+    words = re.split(rf"\s*{comma}\s*|\s+", text) if text else []
     return [_parse_token(word, vocabulary, place) for word in words]
 
 
 def _parse_token(word: str, vocabulary: int, place: str) -> int:
+    digits = word[1:-1] if word[:1] == word[-1:] == '"' else word
     # Through float, because `numpy.savetxt` writes 7 as 7.0e+00.
     with suppress(ValueError):
-        if (value := float(word)).is_integer() and 0 <= value < vocabulary:
+        if (value := float(digits)).is_integer() and 0 <= value < vocabulary:
             return int(value)
     raise LoopwireError(
-        f"{place}: {word[:30]!r} is not a token id (0 to {vocabulary - 1}); "
+        f"{place}: {excerpt(word)} is not a token id (0 to {vocabulary - 1}); "
         "separate ids with commas or spaces, and start comments with #"
     )

@@ -8,9 +8,9 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.machines.library import Library
 from loopwire.machines.micropy.language import Program
 from loopwire.machines.micropy.reader import read_source
+from loopwire.machines.source import require_size, within
 from loopwire.machines.subleq import program as subleq
 from loopwire.machines.subleq.machine import Subleq
-from loopwire.machines.subleq.source import SourceError
 from loopwire.machines.turing import loader as turing
 
 MAX_PROGRAM_BYTES = 256 * 1024
@@ -28,15 +28,14 @@ def load_program(source: str | Path) -> Program:
 
 def parse_program(text: str, name: str = "program") -> Program:
     """Messages call the text `name`."""
-    if len(text) > MAX_PROGRAM_BYTES:
-        raise LoopwireError(f"{name}: a program file is at most {MAX_PROGRAM_BYTES // 1024} KiB")
-    try:
-        return read_source(text)
-    except LoopwireError as error:
-        if other := _other_machine(text):
-            raise LoopwireError(f"{name}: this is {other}, not MicroPy source") from None
-        separator = "," if isinstance(error, SourceError) else ":"
-        raise LoopwireError(f"{name}{separator} {error}") from None
+    with within(name):
+        require_size(len(text), MAX_PROGRAM_BYTES)
+        try:
+            return read_source(text)
+        except LoopwireError:
+            if other := _other_machine(text):
+                raise LoopwireError(f"this is {other}, not MicroPy source") from None
+            raise
 
 
 def _other_machine(text: str) -> str | None:

@@ -18,7 +18,7 @@ from loopwire.machines.micropy.language import (
     Program,
     Value,
 )
-from loopwire.machines.subleq.source import SourceError, excerpt, numbered_lines
+from loopwire.machines.source import SourceError, excerpt, numbered_lines
 
 MAX_NESTING, MAX_NAME = 100, 64
 

@@ -3,14 +3,9 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from loopwire.machines.source import SourceError, excerpt
 from loopwire.machines.subleq.lexer import Lexeme, statements, unquote
-from loopwire.machines.subleq.source import (
-    SourceError,
-    excerpt,
-    parse_digits,
-    require_fit,
-    require_word,
-)
+from loopwire.machines.subleq.source import parse_digits, require_fit, require_word
 from loopwire.machines.subleq.word import to_word
 
 MAX_NESTING = 100

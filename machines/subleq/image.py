@@ -2,19 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 
-from loopwire.machines.subleq.source import (
-    MINUS_SIGNS,
-    SourceError,
-    excerpt,
-    numbered_lines,
-    parse_digits,
-    require_fit,
-    require_word,
-)
+from loopwire.machines.source import SourceError, excerpt, numbered_lines, refuse_failed_cell
+from loopwire.machines.subleq.source import MINUS_SIGNS, parse_digits, require_fit, require_word
 from loopwire.machines.subleq.word import PORT
 
-_NUMBER = re.compile(rf"([{MINUS_SIGNS}+]?)([0-9]+)")
+_NUMBER = re.compile(rf"([{MINUS_SIGNS}+]?)([0-9]++(?:\.[0-9]++)?+(?:[eE][+-]?[0-9]{{1,2}})?+)")
+"""`numpy.savetxt` writes 15 as 1.5e+01."""
+_BRACKETED = re.compile(r"(?<![^\s,])\(([0-9]++)\)(?![^\s,#])")
 _PORT_NAME = re.compile(r"#(?:IN|OUT)", re.IGNORECASE)
 _COMMENT = re.compile(r"#(?!(?:IN|OUT)(?![^\s,#]))", re.IGNORECASE)
 _FIELD = re.compile(r"#?[^\s,#]+")
@@ -37,8 +33,18 @@ def parse_image(text: str, capacity: int) -> list[int]:
     return [require_word(value, line) for line, value in cells]
 
 
-def refuse_semicolon_image(text: str) -> None:
-    """Spreadsheets write `1;2;3`, which is also assembly, for three different instructions."""
+def refuse_lookalikes(text: str) -> None:
+    """Spreadsheets write images that are also assembly, for another program."""
+    _refuse_semicolons(text)
+    if is_image(_BRACKETED.sub(r"\1", text)):
+        for line, code in _code(text):
+            if found := _BRACKETED.search(code):
+                raise SourceError(
+                    line, f"{excerpt(found[0])} could be negative or not; write it with no brackets"
+                )
+
+
+def _refuse_semicolons(text: str) -> None:
     if not is_image(text.replace(";", ",")):
         return
     rows = [(line, code.split(";")) for line, code in _code(text) if ";" in code]
@@ -58,7 +64,15 @@ def _fields(code: str) -> list[str]:
     return _FIELD.findall(code)
 
 
+def _whole(digits: str, line: int) -> int:
+    value = Decimal(digits)
+    if value != value.to_integral_value():
+        raise SourceError(line, f"{excerpt(digits)} is not a whole decimal number")
+    return parse_digits(f"{value.to_integral_value():f}", line)
+
+
 def _parse_line(content: str, line: int) -> Iterator[int]:
+    refuse_failed_cell(content, line)
     if _GAP_BEFORE_VALUE.search(content.partition("#")[0]):
         raise SourceError(line, "a comma has no value before it; write 0 for an empty cell")
     fields = _fields(_COMMENT.split(content, maxsplit=1)[0])
@@ -66,7 +80,7 @@ def _parse_line(content: str, line: int) -> Iterator[int]:
     for field in fields:
         if number := _NUMBER.fullmatch(field):
             sign, digits = number.groups()
-            yield parse_digits(digits, line) * (1 if sign in ("", "+") else -1)
+            yield _whole(digits, line) * (1 if sign in ("", "+") else -1)
         elif field.isupper() and not words:
             yield PORT
         elif words and not field.isupper():

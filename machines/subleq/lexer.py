@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loopwire.machines.subleq.source import MINUS_SIGNS, SourceError, excerpt, numbered_lines
+from loopwire.machines.source import SourceError, excerpt, numbered_lines
+from loopwire.machines.subleq.source import MINUS_SIGNS
 
 
 class Lexeme(NamedTuple):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.library import Library
+from loopwire.machines.source import require_size, within
 from loopwire.machines.subleq.assembler import assemble
-from loopwire.machines.subleq.image import is_image, parse_image, refuse_semicolon_image
+from loopwire.machines.subleq.image import is_image, parse_image, refuse_lookalikes
 from loopwire.machines.subleq.machine import Subleq
-from loopwire.machines.subleq.source import SourceError
 
 MAX_PROGRAM_BYTES = 256 * 1024
 
@@ -23,16 +23,13 @@ def load_program(source: str | Path, machine: Subleq) -> list[int]:
 
 def parse_program(text: str, machine: Subleq, name: str = "program") -> list[int]:
     """Every cell of a number image or of assembly. Messages call the text `name`."""
-    if len(text) > MAX_PROGRAM_BYTES:
-        raise LoopwireError(f"{name}: a program file is at most {MAX_PROGRAM_BYTES // 1024} KiB")
-    try:
+    with within(name):
+        require_size(len(text), MAX_PROGRAM_BYTES)
         if is_image(text):
             cells = parse_image(text, machine.cells)
         else:
-            refuse_semicolon_image(text)
+            refuse_lookalikes(text)
             cells = assemble(text, machine.cells)
-    except SourceError as error:
-        raise LoopwireError(f"{name}, {error}") from None
-    if not cells:
-        raise LoopwireError(f"{name}: the program is empty")
+        if not cells:
+            raise LoopwireError("the program is empty")
     return cells + [0] * (machine.cells - len(cells))

@@ -3,7 +3,7 @@
 import re
 from string import ascii_uppercase, digits
 
-from loopwire.machines.subleq.source import SourceError, excerpt, numbered_lines
+from loopwire.machines.source import SourceError, excerpt, numbered_lines
 from loopwire.machines.turing.program import Program, Rule
 from loopwire.machines.turing.source import parse_move
 from loopwire.machines.turing.tokens import Move

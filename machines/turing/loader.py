@@ -5,7 +5,7 @@ from pathlib import Path
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.library import Library
-from loopwire.machines.subleq.source import SourceError, excerpt
+from loopwire.machines.source import excerpt, within
 from loopwire.machines.turing.bbchallenge import is_bbchallenge, parse_bbchallenge
 from loopwire.machines.turing.morphett import parse_morphett
 from loopwire.machines.turing.program import Program
@@ -24,12 +24,8 @@ def parse_program(text: str, tape: str | None = None, name: str = "program") -> 
     if tape and not tape.isprintable():
         raise LoopwireError(f"the input {excerpt(tape)} has a character that cannot be printed")
     parse = parse_tm0 if is_tm0(text) else parse_morphett
-    try:
+    with within(name):
         return (parse_bbchallenge if is_bbchallenge(text) else parse)(text, tape)
-    except SourceError as error:
-        raise LoopwireError(f"{name}, {error}") from None
-    except LoopwireError as error:
-        raise LoopwireError(f"{name}: {error}") from None
 
 
 def load_program(source: str | Path, tape: str | None = None) -> Program:

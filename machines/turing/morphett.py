@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from loopwire.machines.errors import LoopwireError
-from loopwire.machines.subleq.source import SourceError, excerpt, numbered_lines
+from loopwire.machines.source import SourceError, excerpt, numbered_lines
 from loopwire.machines.turing.program import Program, Rule
 from loopwire.machines.turing.source import RuleBook, parse_move, parse_symbol, worded_lines
 from loopwire.machines.turing.tokens import Move

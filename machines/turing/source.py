@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from loopwire.machines.subleq.source import SourceError, excerpt, numbered_lines
+from loopwire.machines.source import SourceError, excerpt, numbered_lines
 from loopwire.machines.turing.program import Rule
 from loopwire.machines.turing.tokens import Move
 

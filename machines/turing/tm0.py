@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loopwire.machines.errors import LoopwireError
-from loopwire.machines.subleq.source import SourceError, excerpt
+from loopwire.machines.source import SourceError, excerpt
 from loopwire.machines.turing.program import Program, Rule
 from loopwire.machines.turing.source import RuleBook, parse_move, parse_symbol, worded_lines
 from loopwire.machines.turing.tokens import Move

@@ -150,7 +150,7 @@ def test_a_calibration_file_is_used(checkpoint, tmp_path):
         ({"weight_bits": 1}, "weights have 2 to 12 bits, not 1"),
         ({"activation_bits": 13}, "activations have 4 to 12 bits, not 13"),
         ({"machine": "abacus"}, "unknown machine"),
-        ({"calibration": "absent.txt"}, "cannot read"),
+        ({"calibration": "absent.txt"}, "no such file"),
         ({"states": 0}, "at least one"),
     ],
 )

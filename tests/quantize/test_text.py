@@ -96,3 +96,11 @@ def test_bad_token_files(text, cause, tmp_path):
     (tmp_path / "t").write_text(text)
     with pytest.raises(LoopwireError, match=cause):
         read_sequences(tmp_path / "t", 5)
+
+
+@pytest.mark.parametrize("text", ["0;4.000", "0;4\N{NO-BREAK SPACE}000"])
+def test_what_could_be_thousands_is_refused(text, tmp_path):
+    (tmp_path / "t").write_text(text, "utf-8")
+    assert read_sequences(tmp_path / "t", 4000)[0].tolist()[:2] == [0, 4]
+    with pytest.raises(LoopwireError, match=r"line 1: .* is ambiguous"):
+        read_sequences(tmp_path / "t", 4001)

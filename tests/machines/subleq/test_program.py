@@ -24,6 +24,7 @@ def padded(cells):
     [
         ("3 4 -1", [3, 4, -1]),
         ("7", [7]),
+        ("15.0 -1.500000000000000000e+01 1E2 0.0e+00 # #N/A", [15, -15, 100, 0]),
         ("# Title; with: words\n\n+3,\t004, -128,,\n127 # end", [3, 4, -128, 127]),
         (f"3{NO_BREAK}4 {MINUS}1", [3, 4, -1]),
         ("#IN 9 3\n9 #OUT 6 # echo\n9,#OUT,#IN", [-1, 9, 3, 9, -1, 6, 9, -1, -1]),
@@ -40,6 +41,7 @@ def test_images(text, cells):
     [
         ("A B A; A B; B\n. A: 5 B: 6", [9, 10, 9, 9, 10, 6, 10, 10, 9, 5, 6]),
         ("3 4 6; 7 7 7;", [3, 4, 6, 7, 7, 7]),
+        ("3 4 (-1) # (1)", [3, 4, -1]),
         ("? ? ?+1; ?", [1, 2, 4, 4, 4, 6]),
         ("a: b b: c c: a", [1, 2, 0]),
         ("top:\n\n end top\nx: . 1 end:", [4, 0, 3, 1]),
@@ -85,6 +87,9 @@ def test_assembly(text, cells):
         ("1 2 3.5", "'3.5' is not a whole decimal number"),
         ("1 2 0x1F", "'0x1F' is not a whole decimal number"),
         ("1 2 @", "unexpected character '@'"),
+        ("1,#DIV/0!,3", "#DIV/0! is a spreadsheet's error"),
+        ("1e99", "is outside the word"),
+        ("3,4,(1)", "'(1)' could be negative or not"),
         ("1,,3", "a comma has no value before it"),
         ("3;4;-1", "could be an image or one-operand instructions"),
         ("9 #out 6", "'#out' could be the port or a comment"),
