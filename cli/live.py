@@ -37,6 +37,7 @@ class LiveView(Observer):
     def __init__(self, model: Model, also: Observer | None = None) -> None:
         self._also, self._spell = also, token_speller(model)
         self._frame: Frame | None = None
+        self._drawn: tuple[Frame | None, list[str]] = None, []
 
     def see(self, frame: Frame) -> None:
         self._frame = frame
@@ -47,7 +48,13 @@ class LiveView(Observer):
         return self._also.stretch(step, longest) if self._also else longest
 
     def lines(self, width: int) -> list[str]:
-        match frame := self._frame:
+        # Reading a long tape is slow, so each frame is read once.
+        if (frame := self._frame) is not self._drawn[0]:
+            self._drawn = frame, self._describe(frame, width)
+        return self._drawn[1]
+
+    def _describe(self, frame: Frame | None, width: int) -> list[str]:
+        match frame:
             case StateFrame():
                 return _memory(frame, width)
             case QueueFrame():

@@ -5,8 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-DEFAULT_BOARD = "ulx3s-85f"
-
 Model = Annotated[str, Argument(metavar="MODEL", help="A model file, or a bundled model's name.")]
 Program = Annotated[
     str, Argument(metavar="PROGRAM", help="A program file, or a bundled program's name.")

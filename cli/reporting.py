@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from loopwire.boards import DEFAULT_BOARD
 from loopwire.cli import options
 from loopwire.cli.console import note, show, show_progress
 
@@ -15,7 +16,7 @@ def report(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The page to write.")],
     board: Annotated[
         str, Option(metavar="NAME", help="The board whose schedule is drawn.")
-    ] = options.DEFAULT_BOARD,
+    ] = DEFAULT_BOARD,
     as_json: options.Json = False,
 ) -> None:
     """Describe a model, and its fit on each board, as an HTML page."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from loopwire.boards import DEFAULT_BOARD
 from loopwire.cli import options
 from loopwire.cli.console import Display
 from loopwire.cli.micropy import report_micropy
@@ -130,7 +131,7 @@ def run(
     stop: Stop = None,
     temperature: Temperature = 0.0,
     seed: Seed = 0,
-    board: options.Board = options.DEFAULT_BOARD,
+    board: options.Board = DEFAULT_BOARD,
     multipliers: options.Multipliers = None,
     engine: options.Engine = "auto",
     html: options.Html = None,
@@ -177,7 +178,7 @@ def sim(
     stop: Stop = None,
     temperature: Temperature = 0.0,
     seed: Seed = 0,
-    board: options.Board = options.DEFAULT_BOARD,
+    board: options.Board = DEFAULT_BOARD,
     multipliers: options.Multipliers = None,
     engine: options.Engine = "auto",
     html: options.Html = None,

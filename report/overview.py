@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from loopwire.boards import DEFAULT_BOARD
 from loopwire.boards.board import BOARDS, Board, find_board
-from loopwire.boards.fit import DEFAULT_BOARD
 from loopwire.hdl.core import Core
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.graph import Graph, on_one_core

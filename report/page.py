@@ -11,7 +11,7 @@ from loopwire.model.files import atomic_file
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
+    return f"{round(value):,}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
 
 
 _TEMPLATES = Environment(
@@ -22,7 +22,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["number"] = _number
-_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
 
 
 def render(template: str, **values: Any) -> bytes:
@@ -32,7 +32,7 @@ def render(template: str, **values: Any) -> bytes:
 
 def json_bytes(data: object) -> int:
     """How much room the data takes in a page."""
-    return len(_TEMPLATES.call_filter("tojson", data))
+    return len(_TEMPLATES.call_filter("tojson", data).encode(errors="replace"))
 
 
 def new_page(path: str | Path, *inputs: str | Path | None) -> AbstractContextManager[Path]:

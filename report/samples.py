@@ -11,7 +11,7 @@ from loopwire.machines.named_lag import NamedLag
 from loopwire.machines.text import Text
 from loopwire.model.graph import Graph
 from loopwire.model.model import Model
-from loopwire.model.op import Array
+from loopwire.model.op import Array, Op
 from loopwire.model.packed import Packed, answers
 from loopwire.quantize.blame import Rounded, logit_errors, packed_logit_errors
 from loopwire.quantize.corpus import own_samples
@@ -39,6 +39,10 @@ class Sample(ABC):
         """Every value of the graph, on a part of the sample."""
 
     @abstractmethod
+    def compute(self, graph: Graph, op: Op, values: dict[str, Array]) -> Array:
+        """One value of such a trace, from those before it."""
+
+    @abstractmethod
     def errors(self, floats: Graph, rounded: Rounded) -> dict[str, float]:
         """On the same part: per op, the logits' RMS error when it alone is in integers."""
 
@@ -55,9 +59,7 @@ class _States(Sample):
             self.what, self.judge = "tokens of the float model's own text", "the float model"
             states = own_samples(floats, min(count, -(-_TRACED_ROWS // floats.positions)), rng)
             logits, wanted = integers.logits(states), floats.step(states)
-            leads = integers.head.margins(logits, wanted)
-            ties = np.where(integers.head.compute(logits) == wanted, 0.5, -0.5)
-            self.margins = np.where(leads == 0, ties, leads).ravel()
+            self.margins = integers.head.verdicts(logits, wanted).ravel()
         else:
             self.what, states = "random states", machine.sample(rng, count)
             outline = isinstance(machine, Custom) and not machine.has_interpreter
@@ -71,6 +73,9 @@ class _States(Sample):
 
     def trace(self, graph: Graph) -> dict[str, Array]:
         return graph.trace(self._traced)
+
+    def compute(self, graph: Graph, op: Op, values: dict[str, Array]) -> Array:
+        return op.compute(*graph.arguments(op, values))
 
     def errors(self, floats: Graph, rounded: Rounded) -> dict[str, float]:
         return logit_errors(floats, rounded, self._traced)
@@ -89,6 +94,9 @@ class _Runs(Sample):
 
     def trace(self, graph: Graph) -> dict[str, Array]:
         return Packed(graph, self._pack).trace()
+
+    def compute(self, graph: Graph, op: Op, values: dict[str, Array]) -> Array:
+        return Packed(graph, self._pack).compute(op, values)
 
     def errors(self, floats: Graph, rounded: Rounded) -> dict[str, float]:
         return packed_logit_errors(Packed(floats, self._pack), rounded)

@@ -1,6 +1,5 @@
 """What a model's integers stand for. Its file does not say, so it is measured against floats."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from loopwire.model.arithmetic import limits
 from loopwire.model.float_ops import Table
 from loopwire.model.graph import Graph
 from loopwire.model.model import Model
-from loopwire.model.op import Array
+from loopwire.model.op import TOKENS, Array
 from loopwire.quantize.formats import Format, streams
 from loopwire.quantize.prepare import prepare
 from loopwire.report.samples import Sample
@@ -50,24 +49,25 @@ def _fit(integers: Array, reals: Array, inside: Array, *, offset: bool) -> tuple
 
 
 def measure_formats(floats: Graph, integers: Graph, sample: Sample) -> Scaled:
-    """A stream has one step and no offset, and each side of a table one of both."""
-    exact, rounded, shapes = sample.trace(floats), sample.trace(integers), integers.shapes
-    formats: dict[str, Format] = {}
+    """Op by op, each from the floats' inputs, so that one layer's error spoils no other's scale.
 
-    def measure(names: Sequence[str], columns: int, *, offset: bool) -> None:
-        inside = {n: np.abs(rounded[n]) < limits(shapes[n].bits)[1] for n in names}
-        seen = ([each[n].reshape(-1, columns) for n in names] for each in (rounded, exact, inside))
-        step, level = _fit(*map(np.concatenate, seen), offset=offset)
-        for name in names:
-            _, width, bits = shapes[name]
-            formats[name] = Format(
-                step=np.resize(step, width), offset=np.resize(level, width), bits=bits
-            )
-
-    for stream in streams(floats.ops, floats.by_name):
-        measure(sorted(stream), 1, offset=False)
+    A stream has one step and no offset, and each side of a table one of both.
+    """
+    exact, formats = sample.trace(floats), dict[str, Format]()
+    joined = {name: stream for stream in streams(floats.ops, floats.by_name) for name in stream}
     alike = {n for op in floats.ops if isinstance(op, Table) for n in (op.name, *op.inputs)}
-    for op in floats.ops[:-1]:
-        if op.name not in formats:
-            measure([op.name], 1 if op.name in alike else shapes[op.name].width, offset=True)
+    rounded = {TOKENS: exact[TOKENS]}
+    for op in integers.ops[:-1]:
+        name, (_, width, bits) = op.name, integers.shapes[op.name]
+        if name not in formats:
+            columns = 1 if name in alike or name in joined else width
+            found = sample.compute(integers, op, rounded).reshape(-1, columns)
+            reals, inside = exact[name].reshape(-1, columns), np.abs(found) < limits(bits)[1]
+            step, offset = _fit(found, reals, inside, offset=name not in joined)
+            for each in joined.get(name, [name]):
+                _, width, bits = integers.shapes[each]
+                formats[each] = Format(
+                    step=np.resize(step, width), offset=np.resize(offset, width), bits=bits
+                )
+        rounded[name] = formats[name].encode(exact[name])
     return Scaled(integers, formats)

@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwire.model import float_ops
 from loopwire.model.activations import ACTIVATIONS
-from loopwire.model.arithmetic import Divider
+from loopwire.model.arithmetic import Divider, exp_step
 from loopwire.model.graph import Graph
 from loopwire.model.integer_ops import Attention, Norm, Table
 from loopwire.model.op import Array
@@ -57,11 +57,8 @@ def _fitted(function: str, index: Array, entries: Array, step: float, offset: fl
 
 
 def _exp(table: Array) -> Curve:
-    """Its step shows in how fast the entries fall, while they are still large."""
     index = np.arange(1.0 - len(table), 1)
-    last = max(1, int((table > table[0] / 8).sum()) - 1)
-    step = max(np.log(table[0] / max(table[last], 0.5)) / last, 1e-9)
-    return _fitted("exp", index, table[::-1].astype(float), step, 0.0)
+    return _fitted("exp", index, table[::-1].astype(float), max(exp_step(table), 1e-9), 0.0)
 
 
 def _reciprocal(divider: Divider) -> Curve:

@@ -15,7 +15,8 @@ from loopwire.sim.append_backend import padded
 from loopwire.sim.append_lockstep import TextRun
 
 _ALTERNATIVES = 8
-_LONGEST_TOKEN = 40
+_LONGEST_TOKEN = 32
+"""So that the longest context fits a page, whatever its tokens spell."""
 
 
 def token_speller(model: Model) -> Callable[[int], str] | None:

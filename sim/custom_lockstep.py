@@ -6,6 +6,7 @@ from loopwire.machines.custom import Custom
 from loopwire.machines.machine import Tokens
 from loopwire.model.model import Model
 from loopwire.sim.backend import Backend, Hardware, HardwareMismatch, Outcome
+from loopwire.sim.cycle_test import CycleTest
 from loopwire.sim.lockstep import Mismatch, Run
 from loopwire.sim.observer import Observer, StateFrame
 
@@ -25,15 +26,13 @@ def follow(
     assert isinstance(machine, Custom)
     judge = machine if machine.has_interpreter else model.float_graph
     run = Run(state=state, cycles=0 if isinstance(backend, Hardware) else None)
-    remembered = b""
+    test = CycleTest()
     if observer:
         observer.see(StateFrame(0, state, state, state))
     while machine.running(run.state[None])[0] and run.steps != max_steps:
-        if max_steps is None and run.state.tobytes() == remembered:
+        if max_steps is None and test.repeats(run.state.tobytes(), run.steps):
             run.endless = True
             return run
-        if run.steps.bit_count() <= 1:
-            remembered = run.state.tobytes()
         before, wanted = run.state, judge.step(run.state[None])[0]
         run.steps = run.passes = run.steps + 1
         try:

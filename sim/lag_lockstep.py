@@ -9,6 +9,7 @@ from loopwire.machines.machine import Tokens
 from loopwire.machines.turing.reference import Expected
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import HardwareMismatch
+from loopwire.sim.cycle_test import CycleTest
 from loopwire.sim.lag_backend import LagBackend, LagOutcome
 from loopwire.sim.lockstep import Mismatch
 from loopwire.sim.observer import Observer, QueueFrame
@@ -92,7 +93,7 @@ class LagLockstep:
     def run(self, max_steps: int | None = None) -> LagRun:
         """Without `max_steps`, a machine that comes back to an earlier configuration is ended."""
         run, stretch = self._run, _STRETCH if self._backend.runs_free else 1
-        remembered, checks = None, 0
+        test, checks = CycleTest(), 0
         self._show()
         while not (run.halted or run.full or run.endless or run.mismatch):
             left = stretch if max_steps is None else min(stretch, max_steps - run.steps)
@@ -104,10 +105,8 @@ class LagLockstep:
             self._follow(expected)
             self._progress("checking steps", run.steps, max_steps)
             if max_steps is None and not (run.halted or run.full or run.mismatch):
-                # Brent's cycle test.
                 now, checks = self._referee.read(run.queue, halted=False), checks + 1
-                run.endless = now == remembered
-                remembered = now if checks.bit_count() == 1 else remembered
+                run.endless = test.repeats(now, checks)
         run.state, run.tape, _ = self._referee.read(run.queue, halted=run.halted)
         return run
 

@@ -11,6 +11,7 @@ from loopwire.machines.subleq.execution import Step, describe, execute, finished
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import Backend, Hardware, HardwareMismatch, Outcome
+from loopwire.sim.cycle_test import CycleTest
 from loopwire.sim.observer import Observer, StateFrame
 
 _STRETCH = 1024
@@ -43,16 +44,13 @@ class Run:
 
 
 def _until_repeat(steps: Iterator[Step], run: Run) -> Iterator[Step]:
-    """Brent's cycle test: compare with one remembered state, renewed at doubling distances."""
-    remembered, distance, limit = b"", 0, 1
+    test, count = CycleTest(), 1
     for step in steps:
         if step.trap:
-            remembered, distance, limit = b"", 0, 1
-        elif step.before.tobytes() == remembered:
+            test, count = CycleTest(), 1
+        elif test.repeats(step.before.tobytes(), count := count + 1):
             run.endless = True
             return
-        elif (distance := distance + 1) == limit:
-            remembered, distance, limit = step.before.tobytes(), 0, 2 * limit
         yield step
 
 

@@ -17,6 +17,7 @@ from loopwire.model.graph import on_one_core
 from loopwire.model.packed import answers
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import HardwareMismatch
+from loopwire.sim.cycle_test import CycleTest
 from loopwire.sim.lockstep import Mismatch
 from loopwire.sim.observer import Observer, StackFrame
 from loopwire.sim.pencil_backend import PencilBackend, PencilOutcome
@@ -48,13 +49,10 @@ class MicroPyRun:
 
 
 def _until_repeat(steps: Iterator[Step]) -> Iterator[Step]:
-    """Brent's cycle test: compare with one remembered context, renewed at doubling distances."""
-    remembered: tuple[int, ...] = ()
+    test = CycleTest()
     for count, step in enumerate(steps, 1):
-        if step.prompt == remembered:
+        if test.repeats(step.prompt, count):
             return
-        if count.bit_count() == 1:
-            remembered = step.prompt
         yield step
 
 

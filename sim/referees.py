@@ -7,6 +7,7 @@ import numpy as np
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
 from loopwire.machines.named_lag import BOUNDARY, NamedLag
+from loopwire.machines.source import within
 from loopwire.machines.turing import reference
 from loopwire.machines.turing.closure import require_sound
 from loopwire.machines.turing.loader import load_program
@@ -108,7 +109,5 @@ def referee_for(model: Model, program: str | Path | Program, tape: str | None) -
             raise LoopwireError("a Program holds its own tape; give no other")
         return TuringReferee(program)
     loaded = load_program(program, tape)
-    try:
+    with within(program):
         return TuringReferee(loaded)
-    except LoopwireError as error:
-        raise LoopwireError(f"{program}: {error}") from None

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 from contextlib import nullcontext
 
 import numpy as np
@@ -12,6 +13,11 @@ from loopwire.report.recording import Recording
 
 MARKUP = "</script><b>"
 """Names that hold this must stay text."""
+
+
+def find_chromium():
+    names = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 def played(path, runner, model, program, backend=None, *, on="int", title=None, **options):

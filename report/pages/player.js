@@ -51,8 +51,8 @@ const player = {
     };
     document.onkeydown = (event) => {
       const taken = event.altKey || event.ctrlKey || event.metaKey;
-      const control = event.key === " " ? "button, select, summary, [type=checkbox]" : "select, #trip";
-      if (taken || !actions[event.key] || event.target.matches(control)) return;
+      const own = event.key === " " ? "button, summary, [type=checkbox]" : "#trip";
+      if (taken || !actions[event.key] || event.target.matches(`select, ${own}`)) return;
       event.preventDefault();
       actions[event.key]();
     };

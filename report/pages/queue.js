@@ -1,6 +1,7 @@
 // The user's machine: its tape now, and its tape through time.
 
 const PIXELS = 1024;
+const THINNEST_HEAD = 160;
 const CELLS_BESIDE_HEAD = 20;
 const SYMBOLS_LISTED = 12;
 const HEAD = [240, 128, 32, 255];
@@ -31,9 +32,13 @@ function drawHistory() {
       const symbol = tapes[index][left + Math.floor((x * cells) / width) - frame.left];
       if (symbol) picture.data.set(colors[symbol], 4 * (y * width + x));
     }
-    picture.data.set(HEAD, 4 * (y * width + Math.floor(((frame.head - left) * width) / cells)));
+    const head = Math.floor(((frame.head - left) * width) / cells);
+    for (let x = head; x < Math.min(width, head + width / THINNEST_HEAD); x++) {
+      picture.data.set(HEAD, 4 * (y * width + x));
+    }
   }
   const canvas = Object.assign(document.querySelector("canvas"), { width, height });
+  if (width > canvas.clientWidth) canvas.style.imageRendering = "auto";
   canvas.getContext("2d").putImageData(picture, 0, 0);
   byId("history").onclick = (event) => {
     const box = canvas.getBoundingClientRect();

@@ -26,7 +26,7 @@ function swatch(className, text) {
 
 function drawRing(ring, head, captions) {
   const arcs = Math.min(ring.length, ARCS);
-  const gap = arcs < ARCS / 3 ? 0.14 : 0;
+  const gap = arcs < ARCS / 3 ? 0.14 : -0.3;
   const paths = {};
   for (let arc = 0; arc < arcs; arc++) {
     const kind = data.tokens[ring[Math.floor((arc * ring.length) / arcs)]][1];
@@ -45,6 +45,9 @@ function drawRing(ring, head, captions) {
   );
 }
 
+// A narrow box breaks a name after its colon.
+const broken = (name) => name.split(/(?<=:)/).flatMap((part) => [part, element("wbr")]);
+
 function windowRow(index) {
   const [tokens, answer, margin, right] = data.windows[index];
   const names = tokens.map((token) => data.tokens[token][0]);
@@ -52,9 +55,9 @@ function windowRow(index) {
   return element(
     "div",
     "window",
-    ...names.map((name, place) => element("span", place === 1 ? "middle" : "", name)),
+    ...names.map((name, place) => element("span", place === 1 ? "middle" : "", ...broken(name))),
     element("b", "", "→"),
-    element("span", look, right !== null ? `${answer}, not ${right}` : answer),
+    element("span", look, ...broken(right !== null ? `${answer}, not ${right}` : answer)),
     element("small", "", `margin ${number(margin)}`),
   );
 }

@@ -20,7 +20,8 @@ function draw(frame, wrong) {
   byId("result").textContent = frame.result === null ? "" : `The result is ${frame.result}.`;
 
   const [stack, starts] = [chips(frame.stack), [0, ...frame.calls]];
-  const rows = starts.map((start, n) => element("div", "tokens", ...stack.slice(start, starts[n + 1])));
+  const frames = starts.map((start, n) => stack.slice(start, starts[n + 1]));
+  const rows = frames.map((each) => element("div", "tokens", ...each));
   byId("stack").replaceChildren(...rows.reverse());
   byId("context").textContent = `newest first; ${number(frame.context)} tokens of context`;
   byId("attributes").replaceChildren(...attributeRows(frame));

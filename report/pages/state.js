@@ -22,7 +22,7 @@ function explain(frame, before, after) {
   const roles = new Map();
   if (!frame.step) return { roles, words: ["The start, before any step."] };
   if (!data.subleq) {
-    after.forEach((token, position) => token !== before[position] && roles.set(position, "written"));
+    after.forEach((token, at) => token !== before[at] && roles.set(at, "written"));
     return { roles, words: [`${roles.size} of ${positions} changed.`] };
   }
   const [pc, memory] = [before[0], before.slice(1)];

@@ -23,7 +23,7 @@ byId("tokens").append(...data.prompt.map((word) => chip(word, "prompt", 0)), ...
 
 function choiceRow([word, chance, inFloats], chosen) {
   const [id, text] = data.words[word];
-  const name = [element("code", "", spelling(word)), element("span", "hint", text ? `  ${id}` : "")];
+  const name = [element("code", "", spelling(word)), element("span", "hint", text ? ` ${id}` : "")];
   return element(
     "tr",
     word === chosen ? "chosen" : "",

@@ -1,13 +1,11 @@
-import shutil
-
 import pytest
 
-_BROWSERS = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
+from tests.pages import find_chromium
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (found := next(filter(None, map(shutil.which, _BROWSERS)), None)):
+    if not (found := find_chromium()):
         pytest.skip("Chromium is not installed")
     from playwright.sync_api import sync_playwright
 
