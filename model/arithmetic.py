@@ -70,6 +70,12 @@ def table_bits(table: Integers) -> int:
     return table.size.bit_length() - 1
 
 
+def exp_step(table: Integers) -> float:
+    """By how much an exp table's logarithm falls per entry, while the entries are still large."""
+    index = max(1, int((8 * table > table[0]).sum()) - 1)
+    return float(np.log(table[0] / max(table[index], 0.5)) / index)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Requantizer:
     """Brings sums of products back to `bits` bits.

@@ -106,3 +106,10 @@ class Argmax(Op):
                 lead = chosen - part.max(-1)
             np.minimum(worst, lead, out=worst)
         return worst
+
+    def verdicts(self, logits: Array, tokens: Integers) -> Floats:
+        """`margins`, positive just where `tokens` is decided: a tie is half a step, won or lost."""
+        margins = self.margins(logits, tokens)
+        if (tied := margins == 0).any():
+            margins[tied] = np.where(self.compute(logits[tied]) == tokens[tied], 0.5, -0.5)
+        return margins

@@ -23,11 +23,21 @@ def _scratch_near(target: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-@contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write to. It replaces `path` only if the block succeeds."""
+def require_output(path: Path, *inputs: str | Path | None) -> None:
+    """Refuses a path whose replacement would destroy something."""
     if path.is_dir():
         raise LoopwireError(f"{path} is a folder; name a file")
+    if path.exists() and not path.is_file():
+        raise LoopwireError(f"{path} is no ordinary file; name another")
+    for source in filter(None, inputs):
+        if path.exists() and Path(source).exists() and path.samefile(source):
+            raise LoopwireError(f"{path} is an input; name another file")
+
+
+@contextmanager
+def atomic_file(path: Path, *inputs: str | Path | None) -> Iterator[Path]:
+    """Yield a path to write to. It replaces `path` only if the block succeeds."""
+    require_output(path, *inputs)
     with _scratch_near(path.parent) as scratch:
         yield scratch / path.name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
 from loopwire.model import float_ops, integer_ops
+from loopwire.model.arithmetic import signed_bits
 from loopwire.model.fields import Argmax
 from loopwire.model.heads import Heads
 from loopwire.model.op import TOKENS, Array, Op, Shape, require
@@ -89,6 +90,12 @@ class Graph:
     @property
     def token_bits(self) -> int:
         return max(1, (self.vocabulary - 1).bit_length())
+
+    @property
+    def weight_bits(self) -> int:
+        """Of an integer graph's widest weight."""
+        weights = (op.weight for op in self.ops if isinstance(op, integer_ops.Linear))
+        return max(2, *map(signed_bits, weights))
 
     @property
     def head(self) -> Argmax:
@@ -166,17 +173,11 @@ class Graph:
         return np.concatenate([kept, np.concatenate(decided)], axis=1)
 
     def margins(self, tokens: Tokens, successors: Tokens) -> Array:
-        """Per state, the least lead of a right logit over its rival. It is positive where the
-        graph gives `successors`: a tie counts as half a step, won or lost."""
+        """Per state, the least of the head's verdicts on `successors`."""
 
         def work(both: Tokens) -> Array:
             logits = self.batch_logits(both[:, 0])
-            wanted = both[:, 1, -logits.shape[1] :]
-            margins: Array = self.head.margins(logits, wanted).min(1)
-            if (tied := margins == 0).any():
-                right = (self.head.compute(logits[tied]) == wanted[tied]).all(1)
-                margins[tied] = np.where(right, 0.5, -0.5)
-            return margins
+            return np.asarray(self.head.verdicts(logits, both[:, 1, -logits.shape[1] :]).min(1))
 
         return np.concatenate(self.batches(work, np.stack([tokens, successors], axis=1)))
 

@@ -120,8 +120,7 @@ class Packed:
 
 
 class Answers(NamedTuple):
-    """Per asked row: what the graph emits, and the right token's lead in logits over its closest
-    rival, which is negative where that wins. A tie counts as half a step, won or lost."""
+    """Per asked row: what the graph emits, and the head's verdict on the right token."""
 
     tokens: Tokens
     margins: Array
@@ -129,6 +128,4 @@ class Answers(NamedTuple):
 
 def answers(graph: Graph, pack: Pack) -> Answers:
     logits = Packed(graph, pack).logits()
-    tokens, margins = graph.head.compute(logits), graph.head.margins(logits, pack.answers)
-    ties = np.where(tokens == pack.answers, 0.5, -0.5)
-    return Answers(tokens, np.where(margins == 0, ties, margins))
+    return Answers(graph.head.compute(logits), graph.head.verdicts(logits, pack.answers))

@@ -23,7 +23,7 @@ from loopwire.machines.turing.tokens import (
     describe,
     reading,
 )
-from loopwire.machines.turing.universal import directions
+from loopwire.machines.turing.universal import arriving, directions
 from loopwire.machines.turing.windows import HELD, OWED, Flags, WindowSet
 
 
@@ -120,9 +120,9 @@ def require_closed(machine: LagMachine, windows: WindowSet) -> None:
     # The rule must also depend on nothing but the middle cell and the head that arrives there.
     for batch in windows.batches():
         states, middle = batch >> STATE_SHIFT, batch[:, 1] & CELL_MASK
-        arriving = directions()[states] == (1, 2, -1)
-        plain = np.where(arriving, states << STATE_SHIFT, 0)
+        heads = arriving(states)
+        plain = np.where(heads, states << STATE_SHIFT, 0)
         plain[:, 1] = middle
-        expected = np.where(arriving.any(1), machine.step(plain)[:, -1], middle)
+        expected = np.where(heads.any(1), machine.step(plain)[:, -1], middle)
         for window in batch[machine.step(batch)[:, -1] != expected].tolist():
             raise CheckFailed(f"the rule is not local on {' '.join(map(describe, window))}")

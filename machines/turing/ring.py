@@ -17,6 +17,7 @@ from loopwire.machines.turing.layout import arrange
 from loopwire.machines.turing.program import Configuration, Program
 from loopwire.machines.turing.ternary import Ternary, digits_of, to_ternary
 from loopwire.machines.turing.tokens import (
+    ACTIONS,
     ENTRIES_PER_POST,
     HOP,
     KIND_MASK,
@@ -81,8 +82,7 @@ def possible_pairs() -> Iterator[tuple[int, int]]:
     ends = posts[1], posts[-1] - 1
     rules = [[wall], *(jump_cells(end, n, posts) for end in ends for n in range(posts[-1]))]
     starts, finishes = {rule[0] for rule in rules}, {rule[-1] for rule in rules}
-    actions = [action(write, move) for write in range(SYMBOLS) for move in Move]
-    entries = {cell(Kind.ENTRY, code) | mark for code in actions for mark in (0, MARK)}
+    entries = {cell(Kind.ENTRY, code) | mark for code in ACTIONS for mark in (0, MARK)}
     tape = {cell(Kind.TAPE, symbol) | mark for symbol in range(SYMBOLS) for mark in (0, MARK)}
     yield from (pair for rule in rules for pair in pairwise(rule))
     yield from product({boundary}, entries)

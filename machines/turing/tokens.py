@@ -85,6 +85,9 @@ def action(write: int, move: Move) -> int:
     return move << 2 | write
 
 
+ACTIONS = tuple(action(write, move) for write in range(SYMBOLS) for move in Move)
+
+
 def split_action(code: int) -> tuple[int, int]:
     """The symbol to write, and the move."""
     return code & 3, code >> 2

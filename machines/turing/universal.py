@@ -86,3 +86,9 @@ def directions() -> NDArray[np.int64]:
     still = Phase.ABSENT, Phase.HALT
     steps = [0 if phase in still else 1 if phase.moves_right else -1 for phase in Phase]
     return np.repeat(steps, STATES // len(Phase))
+
+
+def arriving(states: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Which of a window's three states is a head on its way to the middle cell."""
+    steps = directions()[states]
+    return np.asarray((steps != 0) & (steps == (1, 0, -1)))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from loopwire.machines.machine import Tokens
 from loopwire.machines.turing.tokens import (
+    ACTIONS,
     CELL_MASK,
     CELLS,
     ENTRIES_PER_POST,
@@ -20,9 +21,7 @@ from loopwire.machines.turing.tokens import (
     SYMBOLS,
     VALUE_MASK,
     Kind,
-    Move,
     Phase,
-    action,
     cell,
 )
 from loopwire.machines.turing.universal import directions
@@ -64,9 +63,8 @@ def neighbours() -> Flags:
     def markable(*cells: int) -> list[int]:
         return [*cells, *(each | MARK for each in cells)]
 
-    actions = [action(write, move) for write in range(SYMBOLS) for move in Move]
     tape = markable(*(cell(Kind.TAPE, symbol) for symbol in range(SYMBOLS)))
-    entry = markable(*(cell(Kind.ENTRY, code) for code in actions))
+    entry = markable(*(cell(Kind.ENTRY, code) for code in ACTIONS))
     far = markable(*(cell(k, n) for k in (Kind.FAR_LEFT, Kind.FAR_RIGHT) for n in range(HOP + 1)))
     hop, post = markable(cell(Kind.FAR_RIGHT, HOP)), markable(cell(Kind.POST))
     near = [cell(Kind.NEAR, count) for count in range(ENTRIES_PER_POST)]

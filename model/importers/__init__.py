@@ -8,11 +8,13 @@ from loopwire.machines.machine import Machine
 from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.named_lag import NamedLag
 from loopwire.machines.registry import machine_for
+from loopwire.machines.source import within
 from loopwire.model.graph import Graph
 from loopwire.model.importers.checkpoint import read_checkpoint
 from loopwire.model.importers.lag_transformer import build_lag_graph
 from loopwire.model.importers.micropy import build_micropy_graph
 from loopwire.model.importers.named_json import holds_json, read_named_json
+from loopwire.model.importers.reader import require_heads
 from loopwire.model.importers.subleq_transformer import build_graph
 
 
@@ -20,7 +22,7 @@ def _import(
     path: Path, heads: int | None, context: int | None = None
 ) -> tuple[Graph, Machine | str | None]:
     """The graph, and what the file says of its machine."""
-    try:
+    with within(path):
         if holds_json(path):
             return read_named_json(path, heads)
         checkpoint = read_checkpoint(path)
@@ -30,11 +32,8 @@ def _import(
             return build_micropy_graph(checkpoint.tensors, machine, heads), machine
         if recorded != "turing":
             return build_graph(checkpoint, heads), None if recorded is None else str(recorded)
-        if heads not in (None, count := checkpoint.config.get("heads")):
-            raise LoopwireError(f"its config says {count!r} heads, but {heads} were given")
+        require_heads(count := checkpoint.config.get("heads"), heads)
         return build_lag_graph(checkpoint.tensors, count), "turing"
-    except LoopwireError as error:
-        raise LoopwireError(f"{path}: {error}") from error
 
 
 def import_checkpoint(path: str | Path, *, heads: int | None = None) -> Graph:

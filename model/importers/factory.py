@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.machines.source import within
 from loopwire.model.importers.checkpoint import plain_name, read_weights
 from loopwire.model.importers.exported.program import blamed
+from loopwire.model.importers.reader import listed
 from loopwire.model.op import Array
 
 _NAME = "loopwire_factory"
@@ -40,16 +42,10 @@ def create_module(factory: str) -> nn.Module:
     return module
 
 
-def _listed(names: list[str]) -> str:
-    return names[0] + (f" (and {len(names) - 1} more)" if names[1:] else "")
-
-
 def load_weights(module: nn.Module, path: Path) -> list[str]:
     """Give the module, as float32, every tensor of the file. Returns notes for the user."""
-    try:
+    with within(path):
         return _assign(module.float().state_dict(keep_vars=True), read_weights(path))
-    except LoopwireError as error:
-        raise LoopwireError(f"{path}: {error}") from error
 
 
 def _assign(state: dict[str, Tensor], arrays: dict[str, Array]) -> list[str]:
@@ -58,8 +54,8 @@ def _assign(state: dict[str, Tensor], arrays: dict[str, Array]) -> list[str]:
     loaded: dict[int, str] = {}
     if extra := [name for name in arrays if name not in targets]:
         lacking = [name for name in targets if name not in arrays]
-        hint = f", which wants {_listed(lacking)}" if lacking else ""
-        raise LoopwireError(f"tensor {_listed(extra)} has no place in the module{hint}")
+        hint = f", which wants {listed(lacking)}" if lacking else ""
+        raise LoopwireError(f"tensor {listed(extra)} has no place in the module{hint}")
     for name, array in arrays.items():
         target = targets[name]
         if array.shape != target.shape:
@@ -74,9 +70,9 @@ def _assign(state: dict[str, Tensor], arrays: dict[str, Array]) -> list[str]:
         target.detach().copy_(torch.from_numpy(array))
     unset = [name for name, target in targets.items() if id(target) not in loaded]
     if missing := [name for name in unset if isinstance(targets[name], nn.Parameter)]:
-        raise LoopwireError(f"tensor {_listed(missing)} is missing")
+        raise LoopwireError(f"tensor {listed(missing)} is missing")
     return (
-        [f"The file lacks the buffer {_listed(unset)}, so the module's own is used."]
+        [f"The file lacks the buffer {listed(unset)}, so the module's own is used."]
         if unset
         else []
     )

@@ -12,6 +12,7 @@ from loopwire.machines.named_lag import NamedLag
 from loopwire.model.fields import Field
 from loopwire.model.graph import Graph
 from loopwire.model.importers.lag_transformer import build_lag_graph
+from loopwire.model.importers.reader import require_heads
 from loopwire.model.op import Array
 
 MAX_JSON_BYTES = 64 << 20
@@ -55,8 +56,7 @@ def _matrix(name: str, rows: object) -> Array:
 
 def read_named_json(path: Path, heads: int | None) -> tuple[Graph, NamedLag]:
     saved = _parse(path)
-    if heads not in (None, saved["heads"]):
-        raise LoopwireError(f"it says {saved['heads']!r} heads, but {heads} were given")
+    require_heads(saved["heads"], heads)
     machine = NamedLag(saved["vin"], saved["vout"])
     tensors = {name: _matrix(name, rows) for name, rows in saved["weights"].items()}
     inputs, outputs = ((Field(size=len(names)),) for names in (machine.tokens, machine.answers))

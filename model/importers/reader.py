@@ -1,8 +1,19 @@
 """Taking a checkpoint's tensors one by one, and making ops of them."""
 
+from collections.abc import Sequence
+
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.float_ops import Linear
 from loopwire.model.op import Array, Op
+
+
+def listed(names: Sequence[str]) -> str:
+    return names[0] + (f" (and {len(names) - 1} more)" if names[1:] else "")
+
+
+def require_heads(recorded: object, given: int | None) -> None:
+    if given not in (None, recorded):
+        raise LoopwireError(f"it says {recorded!r} heads, but {given} were given")
 
 
 class Reader:
@@ -42,7 +53,7 @@ class Reader:
     def finish(self) -> tuple[Op, ...]:
         """The ops, if every tensor was used."""
         if self.unread:
-            first, *others = self.unread
-            more = f" (and {len(others)} more)" if others else ""
-            raise LoopwireError(f"tensor {first}{more} has no place in this architecture")
+            raise LoopwireError(
+                f"tensor {listed([*self.unread])} has no place in this architecture"
+            )
         return tuple(self.ops)

@@ -9,7 +9,7 @@ from loopwire.model.fields import Argmax, Field
 from loopwire.model.float_ops import Add, Attention, Embed, Norm, Table
 from loopwire.model.graph import Graph
 from loopwire.model.importers.checkpoint import Checkpoint
-from loopwire.model.importers.reader import Reader
+from loopwire.model.importers.reader import Reader, require_heads
 from loopwire.model.op import TOKENS, Array
 
 
@@ -67,8 +67,7 @@ def _head_count(recorded: int | None, given: int | None) -> int:
     heads = recorded if given is None else given
     if heads is None:
         raise LoopwireError("it does not record its number of attention heads; give --heads")
-    if recorded not in (None, heads):
-        raise LoopwireError(f"its config says {recorded} heads, but {given} were given")
+    require_heads(heads if recorded is None else recorded, given)
     return heads
 
 

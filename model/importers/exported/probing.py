@@ -71,9 +71,8 @@ def find_norm(function: Function, shape: Sequence[int]) -> FoundNorm | None:
         return None
     low = function(-_HUGE * unit)
     bias, swing = ((high + low) / 2).reshape(-1, shape[-1])[0], (high - low) / 2
-    gain = (swing * unit).reshape(-1, shape[-1]).sum(0) / unit.square().reshape(-1, shape[-1]).sum(
-        0
-    )
+    along, power = (each.reshape(-1, shape[-1]).sum(0) for each in (swing * unit, unit.square()))
+    gain = along / power
     shrink = ((function(_SMALL * unit) - bias) * swing).sum() / swing.square().sum()
     epsilon = max(float(f"{_SMALL**2 * (shrink**-2 - 1):.6g}"), _LEAST_EPSILON)
     probe = _noise(shape, 1) + 1

@@ -118,10 +118,8 @@ class _Translator:
         return self._live[node].value if node in self._live else self._constants[node]
 
     def _visit(self, node: Node) -> None:
-        name, inputs = (
-            op_name(node),
-            [self._live[n] for n in node.all_input_nodes if n in self._live],
-        )
+        name = op_name(node)
+        inputs = [self._live[n] for n in node.all_input_nodes if n in self._live]
         if name.startswith(("rand", "bernoulli", "normal", "uniform")) or "dropout" in name:
             raise Unsupported("is random in eval mode too")
         if not inputs:
