@@ -1,6 +1,5 @@
 """From a checkpoint or a float graph to a checked model."""
 
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,16 +10,16 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine, Tokens
 from loopwire.machines.micropy.machine import MicroPy
 from loopwire.model.files import atomic_file
-from loopwire.model.graph import Graph
+from loopwire.model.graph import Graph, on_one_core
 from loopwire.model.importers import import_with_machine
 from loopwire.model.model import Model, require_fit, save_model
 from loopwire.model.progress import Progress, silent
-from loopwire.quantize.job import Job, affordable_states
-from loopwire.quantize.micropy import STEPS, quantize_micropy
+from loopwire.quantize.micropy import STEPS, MicroPyJob
 from loopwire.quantize.report import NoWidthsSuffice, Report, TextReport
 from loopwire.quantize.state_file import read_sequences, read_states
+from loopwire.quantize.states import StateJob, affordable_states
 from loopwire.quantize.text import quantize_text
-from loopwire.quantize.widths import Widths, choices_of
+from loopwire.quantize.widths import choices_of
 
 __all__ = [
     "NoWidthsSuffice",
@@ -31,13 +30,6 @@ __all__ = [
     "quantize_graph",
     "quantize_text",
 ]
-
-
-def _new_model(output: Path, *inputs: str | Path | None) -> AbstractContextManager[Path]:
-    for source in filter(None, inputs):
-        if output.exists() and Path(source).exists() and output.samefile(source):
-            raise LoopwireError(f"{output} is an input; name another file for the model")
-    return atomic_file(output)
 
 
 def _refuse_calibration(calibration: object) -> None:
@@ -63,7 +55,7 @@ def quantize_decoder(
 
     choices_of(weight_bits, activation_bits)
     source, in_folder = module and module.rpartition(":")[0], Path(weights, "model.safetensors")
-    with _new_model(Path(output), weights, in_folder, source, calibration) as scratch:
+    with atomic_file(Path(output), weights, in_folder, source, calibration) as scratch:
         progress("Importing", 0, None)
         graph, _, tokenizer, notes = import_text(weights, module=module, context=context)
         model, report = quantize_text(
@@ -97,7 +89,7 @@ def quantize_checkpoint(
     `machine` is needed only where the checkpoint records none and is not for SUBLEQ, and for
     a machine of your own. `context` is for MicroPy.
     """
-    with _new_model(Path(output), checkpoint, calibration) as scratch:
+    with atomic_file(Path(output), checkpoint, calibration) as scratch:
         graph, interpreter = import_with_machine(
             checkpoint, heads=heads, machine=machine, context=context
         )
@@ -136,14 +128,13 @@ def quantize_graph(
     """
     require_fit(graph, machine)
     weights, activations = choices_of(weight_bits, activation_bits)
-    widest = Widths.of(weights[-1], activations[-1])
     if states is not None and states < 1:
         raise LoopwireError(f"at least one state must be checked, not {states}")
     if isinstance(machine, MicroPy):
         _refuse_calibration(calibration)
-        return quantize_micropy(graph, machine, weights, activations, states or STEPS, progress)
+        with on_one_core():
+            return MicroPyJob(graph, machine, states or STEPS, progress).run(weights, activations)
     # More threads would sum in another order, and the file would depend on the core count.
     with threadpool_limits(1, "blas"):
-        job = Job(graph, machine, states or affordable_states(graph), calibration, progress)
-        check = job.run(weights, activations, widest)
-        return job.conclude(check)
+        job = StateJob(graph, machine, states or affordable_states(graph), calibration, progress)
+        return job.run(weights, activations)

@@ -28,6 +28,12 @@ class Conversion:
     formats: dict[str, Format]
     widths: Widths
 
+    @property
+    def logit_step(self) -> float:
+        """The float logit that an integer logit of 1 stands for."""
+        step: float = self.formats[self.graph.head.inputs[0]].step[0]
+        return step
+
 
 def convert_graph(graph: Graph, tokens: Tokens, *, weight_bits: int, activation_bits: int) -> Graph:
     """Any float graph in integers, calibrated on `[count, positions]` tokens."""

@@ -42,10 +42,8 @@ def complete(
             progress("Sampling the float model", done, len(waiting) * graph.positions)
             with np.errstate(all="ignore"):
                 logits = decoder.feed(contexts[rows, position - 1])
-            drawn, given = (
-                (logits + rng.gumbel(size=logits.shape)).argmax(1),
-                contexts[rows, position],
-            )
+            drawn = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+            given = contexts[rows, position]
             contexts[rows, position] = np.where(given == OPEN, drawn, given)
     return contexts
 

@@ -46,8 +46,8 @@ def decide(
 
 def signed_margins(conversion: Conversion, decisions: Decisions, wanted: Tokens) -> Array:
     """Per state, the integer graph's least margin in float logits; negative if it disagrees."""
-    step = conversion.formats[conversion.graph.head.inputs[0]].step[0]
-    return np.where(decisions.differ(wanted), -np.inf, step * decisions.margins.min(1))
+    margins = conversion.logit_step * decisions.margins.min(1)
+    return np.where(decisions.differ(wanted), -np.inf, margins)
 
 
 def expected_tokens(graph: Graph, machine: Machine, states: Tokens) -> Tokens:

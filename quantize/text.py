@@ -47,14 +47,10 @@ class _Comparison:
         return 1 - float(self.changed.mean())
 
 
-def _logit_step(conversion: Conversion) -> float:
-    return float(conversion.formats[conversion.graph.head.inputs[0]].step[0])
-
-
 def _compare(graph: Graph, conversion: Conversion, contexts: Tokens) -> _Comparison:
     def work(batch: Tokens) -> tuple[np.ndarray, float]:
         floats, integers = graph.batch_logits(batch), conversion.graph.batch_logits(batch)
-        error = np.abs(integers * _logit_step(conversion) - floats).max()
+        error = np.abs(integers * float(conversion.logit_step) - floats).max()
         return floats.argmax(-1) != integers.argmax(-1), float(error)
 
     changed, errors = zip(*graph.batches(work, contexts), strict=True)
@@ -167,7 +163,8 @@ def quantize_text(
                 )
             job.notes.append(f"{shortfall}.")
         error = max(found.logit_error, _compare(graph, conversion, job.random).logit_error)
-    decoding = Decoding(logit_step=_logit_step(conversion), logit_error=error, tokenizer=tokenizer)
+    step = float(conversion.logit_step)
+    decoding = Decoding(logit_step=step, logit_error=error, tokenizer=tokenizer)
     model = Model(
         machine=job.machine, float_graph=graph, integer_graph=conversion.graph, decoding=decoding
     )

@@ -76,7 +76,7 @@ def test_the_search_finds_widths_that_keep_the_steps(graph):
     _, coarse = quantize_graph(graph, MicroPy(128), weight_bits=2, activation_bits=4, states=60)
     assert coarse.wrong == coarse.changed > 20 and "loses most" in coarse.notes[-1]
     with pytest.raises(NoWidthsSuffice, match="steps that the float model gets right go wrong"):
-        micropy.quantize_micropy(graph, MicroPy(128), [2, 3], [4, 5], 60, lambda *_: None)
+        micropy.MicroPyJob(graph, MicroPy(128), 60, lambda *_: None).run([2, 3], [4, 5])
 
 
 def test_a_network_that_is_never_right_gets_the_default_widths():
