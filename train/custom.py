@@ -11,7 +11,8 @@ from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress, silent
 from loopwire.train.decisions import columns_of, decision_loss
-from loopwire.train.encoder import Encoder, EncoderShape, Noise
+from loopwire.train.encoder import Encoder, EncoderShape
+from loopwire.train.noise import Noise
 from loopwire.train.report import Report, conclude_checkpoint
 from loopwire.train.trainer import Settings, Task, fit
 

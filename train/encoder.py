@@ -11,10 +11,8 @@ from torch import Tensor, nn
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.fields import bit_fields
 from loopwire.train.decisions import columns_of
-
-MAX_WIDTH = 1024
-MAX_HIDDEN = 8192
-MAX_LAYERS = 64
+from loopwire.train.limits import MAX_HIDDEN, MAX_LAYERS, MAX_WIDTH, require_within
+from loopwire.train.noise import Noise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,15 +24,10 @@ class EncoderShape:
     hidden: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        for what, numbers, least, most in (
-            ("the width", [self.width], 2, MAX_WIDTH),
-            ("the depth", [len(self.heads)], 1, MAX_LAYERS),
-            ("a layer's number of heads", self.heads, 1, self.width),
-            ("an MLP's width", self.hidden, 1, MAX_HIDDEN),
-        ):
-            for number in numbers:
-                if not least <= number <= most:
-                    raise LoopwireError(f"{what} is from {least} to {most:,}, not {number}")
+        require_within("the width", [self.width], 2, MAX_WIDTH)
+        require_within("the depth", [len(self.heads)], 1, MAX_LAYERS)
+        require_within("a layer's number of heads", self.heads, 1, self.width)
+        require_within("an MLP's width", self.hidden, 1, MAX_HIDDEN)
         if len(self.hidden) != len(self.heads):
             raise LoopwireError(
                 f"there are heads for {len(self.heads)} layers, but MLPs for {len(self.hidden)}"
@@ -57,28 +50,8 @@ class Inside(NamedTuple):
     output: Tensor
 
 
-class Noise(NamedTuple):
-    """The size of a step of simulated rounding: of normed values, and relative to a row's
-    largest weight."""
-
-    values: float = 0.0
-    weights: float = 0.0
-
-
-def _jittered(values: Tensor, step: Tensor | float) -> Tensor:
-    return values + torch.empty_like(values).uniform_(-0.5, 0.5).mul_(step)
-
-
 def _normed(stream: Tensor, noise: Noise) -> Tensor:
-    normed = F.layer_norm(stream, stream.shape[-1:])
-    return _jittered(normed, noise.values) if noise.values else normed
-
-
-def _linear(layer: nn.Linear, inputs: Tensor, noise: Noise) -> Tensor:
-    weight: Tensor = layer.weight
-    if noise.weights:
-        weight = _jittered(weight, noise.weights * weight.detach().abs().amax(1, keepdim=True))
-    return F.linear(inputs, weight, layer.bias)
+    return noise.rounded(F.layer_norm(stream, stream.shape[-1:]))
 
 
 class _Layer(nn.Module):
@@ -91,14 +64,14 @@ class _Layer(nn.Module):
         self.w2 = nn.Linear(hidden, shape.width)
 
     def forward(self, stream: Tensor, noise: Noise) -> Inside:
-        qkv = _linear(self.qkv, _normed(stream, noise), noise)
+        qkv = noise.linear(self.qkv, _normed(stream, noise))
         # Positions come last, as narrow heads make short inner loops.
         query, key, value = qkv.view(*qkv.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 4, 1)
         attention = (key.mT @ (query * self.head_width**-0.5)).log_softmax(2)
         mixed = (value @ attention.exp()).flatten(1, 2).mT
-        attended = stream + _linear(self.out_proj, mixed, noise)
-        hidden = F.gelu(_linear(self.w1, _normed(attended, noise), noise))
-        return Inside(attention, attended, attended + _linear(self.w2, hidden, noise))
+        attended = stream + noise.linear(self.out_proj, mixed)
+        hidden = F.gelu(noise.linear(self.w1, _normed(attended, noise)))
+        return Inside(attention, attended, attended + noise.linear(self.w2, hidden))
 
 
 class Encoder(nn.Module):
@@ -125,7 +98,7 @@ class Encoder(nn.Module):
         for layer in self.layers:
             insides.append(layer(stream, noise))
             stream = insides[-1].output
-        return _linear(self.head, _normed(stream, noise), noise), insides
+        return noise.linear(self.head, _normed(stream, noise)), insides
 
     def matrices(self) -> list[nn.Parameter]:
         """Those of the layers."""

@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from loopwire.machines.errors import LoopwireError
 from loopwire.machines.turing.tokens import VOCABULARY
 from loopwire.model.fields import column_count, features
 from loopwire.model.importers.lag_transformer import POSITIONS, TURING_INPUTS, TURING_OUTPUTS
+from loopwire.train.limits import require_within
 
 HEADS = 2
 GRID = 0.25
@@ -30,9 +30,8 @@ class LagShape:
     hidden: int
 
     def __post_init__(self) -> None:
-        for what, size in (("width", self.width), ("MLP width", self.hidden)):
-            if not 1 <= size <= MAX_WIDTH:
-                raise LoopwireError(f"the {what} is from 1 to {MAX_WIDTH}, not {size}")
+        require_within("the width", [self.width], 1, MAX_WIDTH)
+        require_within("the MLP width", [self.hidden], 1, MAX_WIDTH)
 
     @property
     def matrices(self) -> dict[str, tuple[int, int]]:

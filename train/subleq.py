@@ -10,7 +10,8 @@ import torch
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
 from loopwire.model.progress import Progress, silent
-from loopwire.train.encoder import MAX_LAYERS, EncoderShape
+from loopwire.train.encoder import EncoderShape
+from loopwire.train.limits import MAX_LAYERS, require_within
 from loopwire.train.report import Report, conclude_checkpoint
 from loopwire.train.subleq_tasks import Hardening, Learning, Sharpening, Stage
 from loopwire.train.trainer import Settings, fit
@@ -33,8 +34,7 @@ def encoder_shape(
     """
     if depth is None:
         depth = listed if (listed := max(len(heads), len(hidden))) > 1 else _DEPTH
-    if not 1 <= depth <= MAX_LAYERS:
-        raise LoopwireError(f"the depth is from 1 to {MAX_LAYERS}, not {depth}")
+    require_within("the depth", [depth], 1, MAX_LAYERS)
 
     def per_layer(given: Sequence[int], usual: list[int], what: str) -> tuple[int, ...]:
         if len(given) not in (0, 1, depth):

@@ -14,8 +14,9 @@ from loopwire.machines.machine import Tokens
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.train.climbers import Climbers
 from loopwire.train.decisions import decision_loss
-from loopwire.train.encoder import Encoder, EncoderShape, Inside, Noise
+from loopwire.train.encoder import Encoder, EncoderShape, Inside
 from loopwire.train.mining import Miner
+from loopwire.train.noise import Noise
 from loopwire.train.subleq_aids import Lesson, Probes, gaps, leaks, lesson
 from loopwire.train.trainer import ROUND_STEPS, Task
 

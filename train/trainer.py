@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from loopwire.machines.errors import LoopwireError
-from loopwire.model.files import atomic_file
+from loopwire.model.files import atomic_file, require_output
 from loopwire.model.progress import Progress, silent
 from loopwire.train import ranks
 from loopwire.train.muon import Muon
@@ -157,8 +157,7 @@ class _Run:
     def __init__(
         self, task: Task, settings: Settings, output: Path, identity: str, before: History
     ) -> None:
-        if output.is_dir():
-            raise LoopwireError(f"{output} is a folder; name a file")
+        require_output(output)
         self.task, self.settings, self.output, self.identity = task, settings, output, identity
         self.before, self.resume = before, resume_path(output, before.stages)
         self.parameters = list(task.parameters())
@@ -236,10 +235,8 @@ class _Run:
         with atomic_file(self.resume) as scratch:
             torch.save(point, scratch)
         with atomic_file(plot_path(self.output)) as scratch:
-            losses, steps = (
-                [*self.before.losses, *self.losses],
-                self.before.steps + self.settings.steps,
-            )
+            losses = [*self.before.losses, *self.losses]
+            steps = self.before.steps + self.settings.steps
             scratch.write_text(loss_plot(losses, ROUND_STEPS, steps), "utf-8")
 
     def _load(self) -> None:

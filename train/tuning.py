@@ -12,6 +12,8 @@ from torch import Tensor
 from loopwire.machines.climb import Margins
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Machine, Tokens
+from loopwire.machines.micropy.machine import MicroPy
+from loopwire.model.files import require_output
 from loopwire.model.graph import Graph
 from loopwire.model.model import Model, load_model, save_model
 from loopwire.model.progress import Progress, silent
@@ -19,7 +21,7 @@ from loopwire.train.climbers import Climbers
 from loopwire.train.decisions import columns_of, decision_loss
 from loopwire.train.report import Report, conclude
 from loopwire.train.trainer import Settings, Task, fit
-from loopwire.train.twin import Twin, weight_bits
+from loopwire.train.twin import Twin
 
 STEPS = 1_000
 
@@ -68,8 +70,14 @@ def tune(
 ) -> Report:
     """Write the model with tuned weights. The same call resumes a run that was cut off."""
     source, output = load_model(model), Path(output)
-    if output.exists() and Path(model).exists() and output.samefile(model):
-        raise LoopwireError(f"{output} is the input; name another file for the tuned model")
+    require_output(output, model)
+    if isinstance(source.machine, MicroPy):
+        raise LoopwireError(
+            f"{model} is a MicroPy model, which cannot be tuned; quantize its checkpoint with "
+            "wider --weight-bits or --activation-bits, or train it for longer"
+        )
+    # A machine with no interpreter says so here, before a resume point is written.
+    source.machine.step(source.machine.sample(np.random.default_rng(0), 1))
 
     def finish(task: TuningTask, path: Path) -> None:
         save_model(replace(source, integer_graph=task.twin.graph()), path)
@@ -81,7 +89,7 @@ def tune(
             Settings(
                 steps=steps,
                 seed=seed,
-                adam_rate=_RATE * 2.0 ** (1 - weight_bits(source.integer_graph)),
+                adam_rate=_RATE * 2.0 ** (1 - source.integer_graph.weight_bits),
             ),
             output,
             finish,

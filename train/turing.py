@@ -11,7 +11,7 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
 from loopwire.machines.turing.machine import Turing
 from loopwire.machines.turing.tokens import STATE_SHIFT
-from loopwire.machines.turing.universal import directions
+from loopwire.machines.turing.universal import arriving
 from loopwire.model.importers.lag_transformer import TURING_OUTPUTS
 from loopwire.model.progress import Progress, silent
 from loopwire.train.decisions import columns_of, decision_loss
@@ -44,8 +44,8 @@ def _hints(windows: Tokens) -> Tensor:
     If none arrives, any token without a head will do.
     """
     states = windows >> STATE_SHIFT
-    arriving = directions()[states] == (1, 2, -1)
-    state = np.where(arriving.any(1, keepdims=True), arriving, states == 0)
+    heads = arriving(states)
+    state = np.where(heads.any(1, keepdims=True), heads, states == 0)
     return torch.from_numpy(np.stack(np.broadcast_arrays([False, True, False], state), -1))
 
 

@@ -18,8 +18,8 @@ from loopwire.model.arithmetic import (
     Divider,
     Requantizer,
     accumulator_bits,
+    exp_step,
     limits,
-    signed_bits,
 )
 from loopwire.model.fields import features
 from loopwire.model.graph import Graph
@@ -27,10 +27,6 @@ from loopwire.model.op import TOKENS, Array, Op
 
 _SLOPE_SPAN = 2
 """A table's slope is taken over this many entries each way, as its entries are rounded."""
-
-
-def weight_bits(graph: Graph) -> int:
-    return max(2, *(signed_bits(op.weight) for op in graph.ops if isinstance(op, ops.Linear)))
 
 
 def _factor(requantizer: Requantizer) -> Array:
@@ -43,12 +39,6 @@ def _for_rows(per_column: Tensor, values: Tensor) -> Tensor:
 
 def _gain(divider: Divider) -> float:
     return float(divider.table[0] * 2.0**-divider.shift)
-
-
-def _exp_step(exp: Array) -> float:
-    """By how much one step of a score changes the logarithm of its weight."""
-    index = max(1, int((8 * exp > exp[0]).sum()) - 1)
-    return float(np.log(exp[0] / max(exp[index], 0.5)) / index)
 
 
 class _Latent(nn.Module):
@@ -89,7 +79,7 @@ class Twin(nn.Module):
         super().__init__()
         self._first = graph
         linears = [op for op in graph.ops if isinstance(op, ops.Linear)]
-        widths = weight_bits(graph), min(op.input_bits for op in linears)
+        widths = graph.weight_bits, min(op.input_bits for op in linears)
         self._latents = {op.name: _Latent(op, *widths) for op in linears}
         self.latents = nn.ModuleList(self._latents.values())
 
@@ -155,7 +145,7 @@ class Twin(nn.Module):
             heads = torch.unflatten(rows, 2, (count, -1)).transpose(1, 2)
             return heads.repeat_interleave(op.heads // count, 1)
 
-        query = by_head(query, op.heads) * self._tensor(_factor(op.scores) * _exp_step(op.exp))
+        query = by_head(query, op.heads) * self._tensor(_factor(op.scores) * exp_step(op.exp))
         scores = query @ by_head(key, op.kv_heads).mT
         if (mask := op.mask(np.empty(scores.shape[-2:]))) is not None:
             scores = scores.masked_fill(self._tensor(mask).bool(), -torch.inf)

@@ -6,8 +6,9 @@ from loopwire.machines.subleq.machine import Subleq, WrappingSubleq
 from loopwire.model.importers import import_checkpoint, import_with_machine
 from loopwire.model.model import BUNDLED, load_model
 from loopwire.quantize.api import quantize_checkpoint
-from loopwire.train.encoder import Encoder, EncoderShape, Noise
+from loopwire.train.encoder import Encoder, EncoderShape
 from loopwire.train.mining import Miner
+from loopwire.train.noise import Noise
 from loopwire.train.subleq import encoder_shape, train_subleq
 from loopwire.train.subleq_aids import gaps, lesson
 from loopwire.train.subleq_tasks import Learning

@@ -7,7 +7,7 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.model.model import load_model, save_model
 from loopwire.quantize.api import quantize_graph
 from loopwire.train.tuning import tune
-from loopwire.train.twin import Twin, weight_bits
+from loopwire.train.twin import Twin
 from tests.graphs import random_integer_graph, random_tokens, with_op
 
 OPTIONS = [
@@ -51,6 +51,6 @@ def test_tuning_mends_a_damaged_model_within_its_widths(model, tmp_path):
     before, after = ((g.margins(states, model.machine.step(states)) < 0).sum() for g in graphs)
     print(before, after)
     assert after < before / 2
-    assert weight_bits(graphs[1]) == 5
-    with pytest.raises(LoopwireError, match="is the input"):
+    assert graphs[1].weight_bits == 5
+    with pytest.raises(LoopwireError, match="is an input"):
         tune(tmp_path / "tuned", tmp_path / "tuned")
