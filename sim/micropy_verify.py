@@ -14,6 +14,7 @@ from loopwire.model.model import Model
 from loopwire.model.packed import answers
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.micropy_program import micropy_of
+from loopwire.sim.verify import fresh_rng
 
 STEPS = 50_000
 
@@ -78,10 +79,7 @@ def verify_micropy(
     """Each step starts from the interpreter's context, and is wrong if any of its tokens is."""
     if steps < 1:
         raise LoopwireError(f"at least one step must be checked, not {steps}")
-    if seed < 0:
-        raise LoopwireError(f"a seed is 0 or more, not {seed}")
-    # Training and quantizing draw from other streams, so these programs are fresh.
-    rng = np.random.default_rng(seed).spawn(1)[0]
+    rng = fresh_rng(seed)
     result = MicroPyVerification(parameters=model.parameters)
     with on_one_core():
         for trial in trials(micropy_of(model), rng, steps):

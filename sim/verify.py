@@ -67,6 +67,13 @@ class Verification:
         return min(part.worst_margin for part in self.parts)
 
 
+def fresh_rng(seed: int) -> np.random.Generator:
+    """Training and quantizing draw from other streams."""
+    if seed < 0:
+        raise LoopwireError(f"a seed is 0 or more, not {seed}")
+    return np.random.default_rng(seed).spawn(1)[0]
+
+
 def verify(
     model: Model,
     *,
@@ -79,10 +86,7 @@ def verify(
     for what, count in (("random", states), ("searched", search_states)):
         if not 0 <= count <= MAX_STATES:
             raise LoopwireError(f"the {what} states number 0 to {MAX_STATES:,}, not {count}")
-    if seed < 0:
-        raise LoopwireError(f"a seed is 0 or more, not {seed}")
-    # Training and quantizing draw from other streams, so these states are fresh.
-    machine, rng = model.machine, np.random.default_rng(seed).spawn(1)[0]
+    machine, rng = model.machine, fresh_rng(seed)
     checker, sweeps = _Checker(model, rng, progress), machine.sweeps()
     for sweep in sweeps:
         checker.begin(sweep.name, sweep.size)
