@@ -3,10 +3,11 @@
 import numpy as np
 
 from bench.figures import Figures, parser, progress
+from loopwire.boards import DEFAULT_BOARD
 from loopwire.boards.backend import BoardCore
 from loopwire.boards.board import find_board
 from loopwire.boards.computer import Computer
-from loopwire.boards.fit import DEFAULT_BOARD, design_for
+from loopwire.boards.fit import design_for
 from loopwire.boards.virtual import open_virtual
 from loopwire.model.model import load_model
 from tests.boards.faults import FaultyPort

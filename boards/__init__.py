@@ -1,1 +1,3 @@
 """Platforms, synthesis, flashing and the serial link."""
+
+DEFAULT_BOARD = "ulx3s-85f"

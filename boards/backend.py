@@ -28,34 +28,42 @@ from loopwire.sim.pencil_backend import PencilBackend, PencilOutcome, require_ru
 VIRTUAL = "virtual"
 
 
-def _prepare(link: Conversation, computer: Computer, progress: Progress) -> None:
-    """Greet the board, and upload the weights if it has none."""
-    progress("waiting for the board", 0, None)
-    if not (link.has_weights() or link.verify_weights()):
-        link.upload(computer.image or b"", progress)
+def link_to(computer: Computer, port: Port) -> Conversation:
+    """The kind of link that suits the design's loop."""
+    kinds: dict[type, type[Conversation]] = {
+        LagDesign: QueueLink,
+        AppendDesign: ContextLink,
+        PencilDesign: PencilLink,
+    }
+    return kinds.get(type(computer.design), Link)(port, model_hash=computer.model.digest)
 
 
-class BoardCore(Hardware):
-    runs_free = True
+class _Connected:
+    """Greets the board, and uploads the weights if it has none."""
+
+    link: Conversation
 
     def __init__(self, computer: Computer, port: Port, progress: Progress = silent) -> None:
-        self.link = Link(port, model_hash=computer.model.digest)
-        self._start_cycles, self._progress = computer.design.start_cycles, progress
-        _prepare(self.link, computer, progress)
+        self.link = link = link_to(computer, port)
+        self._design, self._progress = computer.design, progress
+        progress("waiting for the board", 0, None)
+        if not (link.has_weights() or link.verify_weights()):
+            link.upload(computer.image or b"", progress)
+
+
+class BoardCore(_Connected, Hardware):
+    link: Link
+    runs_free = True
 
     def advance(self, state: Tokens, max_passes: int) -> Outcome:
         after = self.link.advance(state, max_passes, self._progress)
-        return after._replace(cycles=(after.cycles or 0) - self._start_cycles)
+        return after._replace(cycles=(after.cycles or 0) - self._design.start_cycles)
 
 
-class LagBoardCore(LagBackend):
+class LagBoardCore(_Connected, LagBackend):
+    link: QueueLink
+    _design: LagDesign
     runs_free = True
-
-    def __init__(self, computer: Computer, port: Port, progress: Progress = silent) -> None:
-        assert isinstance(computer.design, LagDesign)
-        self.link = QueueLink(port, model_hash=computer.model.digest)
-        self._design, self._progress = computer.design, progress
-        _prepare(self.link, computer, progress)
 
     def advance(self, queue: Tokens, max_passes: int) -> LagOutcome:
         require_queue(self._design, queue)
@@ -64,11 +72,8 @@ class LagBoardCore(LagBackend):
         return self.link.advance(queue, max_passes, self._progress)
 
 
-class AppendBoardCore(AppendBackend):
-    def __init__(self, computer: Computer, port: Port, progress: Progress = silent) -> None:
-        self.link = ContextLink(port, model_hash=computer.model.digest)
-        self._design, self._progress = computer.design, progress
-        _prepare(self.link, computer, progress)
+class AppendBoardCore(_Connected, AppendBackend):
+    link: ContextLink
 
     def decode(
         self, prompt: Tokens, count: int, *, stop: int | None = None, sampling: Sampling = GREEDY
@@ -80,11 +85,8 @@ class AppendBoardCore(AppendBackend):
         return done._replace(cycles=(done.cycles or 0) - self._design.start_cycles)
 
 
-class PencilBoardCore(PencilBackend):
-    def __init__(self, computer: Computer, port: Port, progress: Progress = silent) -> None:
-        self.link = PencilLink(port, model_hash=computer.model.digest)
-        self._design, self._progress = computer.design, progress
-        _prepare(self.link, computer, progress)
+class PencilBoardCore(_Connected, PencilBackend):
+    link: PencilLink
 
     def advance(self, context: Tokens, max_passes: int) -> PencilOutcome:
         graph = self._design.graph

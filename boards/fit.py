@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from loopwire.boards import DEFAULT_BOARD
 from loopwire.boards.board import BOARDS, Board, find_board
 from loopwire.boards.storage import cache_bits, require_storable
 from loopwire.hdl.compile import compile_design
@@ -17,7 +18,6 @@ from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.text import Text
 from loopwire.model.model import Model
 
-DEFAULT_BOARD = "ulx3s-85f"
 MAX_MULTIPLIERS = 4096
 
 _SHELL_LUTS = {

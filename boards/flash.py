@@ -36,9 +36,9 @@ class Flashed:
     needs_upload: bool
 
 
-def flash(folder: Path, *, persist: bool = False, progress: Progress = silent) -> Flashed:
+def flash(folder: str | Path, *, persist: bool = False, progress: Progress = silent) -> Flashed:
     """Configure the FPGA until power-off or, with `persist`, write its flash, weights too."""
-    manifest = Manifest.read(folder)
+    manifest = Manifest.read(Path(folder))
     if not persist and not manifest.loads_to_sram:
         raise LoopwireError(
             f"{manifest.board} can be configured only through its flash; "
@@ -56,7 +56,7 @@ def flash(folder: Path, *, persist: bool = False, progress: Progress = silent) -
         if persist:
             target = ["--write-flash", "--verify", f"--offset={artifact.flash_offset}"]
         progress(f"writing {artifact.name}", 0, None)
-        path = (folder / artifact.name).absolute()
+        path = Path(folder, artifact.name).absolute()
         _load([program, f"--board={manifest.loader}", *target, str(path)])
 
     stores_weights = False

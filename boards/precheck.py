@@ -25,7 +25,7 @@ from loopwire.sim.lockstep import Lockstep
 from loopwire.sim.micropy_lockstep import MicroPyLockstep
 from loopwire.sim.pencil_backend import PencilBackend
 from loopwire.sim.pencil_network import PencilNetwork
-from loopwire.sim.run import on_integers, subleq_of
+from loopwire.sim.run import AnyBackend, on_integers, subleq_of
 
 _CHECKED_STATES = 2
 _CHECKED_STEPS = 2
@@ -34,7 +34,7 @@ _CANDIDATES = 32
 _CHECKED_TOKENS = 4
 _PROGRAM_SIZE = 2
 
-Opened = AbstractContextManager[Backend | LagBackend | AppendBackend | PencilBackend]
+Opened = AbstractContextManager[AnyBackend]
 
 
 def _refusal(problem: str) -> CheckFailed:

@@ -15,7 +15,7 @@ def cache_bits(graph: Graph) -> int:
 
 
 def _block_ram_bits(board: Board) -> int:
-    return board.block_rams * max(d * w for d, w in FAMILIES[board.family].block_shapes)
+    return board.block_rams * FAMILIES[board.family].block_bits
 
 
 def _weight_room(board: Board) -> int:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from loopwire.boards import DEFAULT_BOARD
 from loopwire.cli import options
 from loopwire.cli.console import counted, note, show, show_progress
 from loopwire.machines.errors import LoopwireError
@@ -100,7 +101,7 @@ def _engine_lines(report: "CoreReport", label: str) -> list[str]:
 def generate(
     model: options.Model,
     output: options.Folder,
-    board: options.Board = options.DEFAULT_BOARD,
+    board: options.Board = DEFAULT_BOARD,
     multipliers: options.Multipliers = None,
     engine: options.Engine = "auto",
     primitives: Annotated[
@@ -134,7 +135,7 @@ def generate(
 def build(
     model: options.Model,
     output: options.Folder,
-    board: options.Board = options.DEFAULT_BOARD,
+    board: options.Board = DEFAULT_BOARD,
     multipliers: options.Multipliers = None,
     engine: options.Engine = "auto",
     program: Annotated[

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -92,13 +93,6 @@ def tune(
     as_json: options.Json = False,
 ) -> None:
     """Widen an integer model's margins by training it further."""
-    from loopwire.model.model import load_model
-
-    if load_model(model).machine.name == "micropy":
-        raise LoopwireError(
-            f"{model} is a MicroPy model, which cannot be tuned; quantize its checkpoint with "
-            "wider --weight-bits or --activation-bits, or train it for longer"
-        )
     from loopwire.train.tuning import STEPS, tune
 
     with show_progress() as progress:
@@ -112,7 +106,7 @@ def verify(
     states: Annotated[
         int | None, _count("Random states to check. [default: 500000; MicroPy: 50000 steps]")
     ] = None,
-    search_states: Annotated[int, _count("States that the margin search tries.")] = 500_000,
+    search_states: Annotated[int, _count("States that each search tries.")] = 500_000,
     seed: Seed = 0,
     failure: Annotated[
         Path | None,
@@ -121,11 +115,14 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Measure how exact an integer model is."""
+    from loopwire.model.files import require_output
     from loopwire.model.model import load_model
     from loopwire.sim.failure import save_failure
     from loopwire.sim.verify import STATES, verify
 
     loaded = load_model(model)
+    if failure:
+        require_output(failure, model)
     if loaded.machine.name == "micropy":
         verify_steps(loaded, model, states, seed, failure, as_json=as_json)
         return
@@ -149,7 +146,8 @@ def verify(
         lines.append(f"None of {counted(found.checked, 'state')} is wrong. {unseen}.")
     elif saved := save_failure(loaded, found.worst_state, failure, Path(model).stem):
         fields["failure"] = str(saved.path)
-        lines.append(f"To see the worst fail: loopwire run {model} {saved.path} --pc {saved.pc}")
+        command = f"loopwire run {quote(model)} {quote(str(saved.path))} --pc {saved.pc}"
+        lines.append(f"To see the worst fail: {command}")
     else:
         lines.append(f"The worst state is {found.worst_state}.")
     show(fields, lines, as_json=as_json)

@@ -64,10 +64,8 @@ def _describe_engine(engine: Design | Datapath, cycles_per_pass: int) -> dict[st
 
 
 def describe_core(design: Core) -> CoreReport:
-    resources, details = (
-        design.resources,
-        _describe_engine(_engine_of(design), design.cycles_per_pass),
-    )
+    resources = design.resources
+    details = _describe_engine(_engine_of(design), design.cycles_per_pass)
     if isinstance(design, LagDesign):
         details |= {"queue_tokens": design.capacity, "full_speed_tokens": design.full_speed_length}
     if isinstance(design, ContextDesign):

@@ -11,7 +11,6 @@ from loopwire.hdl.plan.parameters import STREAM_BITS, Parameters
 from loopwire.hdl.plan.plan import Loop, Plan, Workload
 from loopwire.hdl.resources import estimate
 from loopwire.hdl.target import Target
-from loopwire.model.arithmetic import signed_bits
 from loopwire.model.graph import Graph
 from loopwire.model.integer_ops import Linear
 
@@ -59,11 +58,10 @@ def workload(
 
 def count_weights(graph: Graph) -> tuple[int, int]:
     """How many there are, and the bits of each."""
-    weights = [op.weight for op in graph.ops if isinstance(op, Linear)]
-    return sum(weight.size for weight in weights), max(map(signed_bits, weights))
+    return sum(op.weight.size for op in graph.ops if isinstance(op, Linear)), graph.weight_bits
 
 
-def weight_bits(graph: Graph) -> int:
+def _all_weight_bits(graph: Graph) -> int:
     return math.prod(count_weights(graph))
 
 
@@ -131,12 +129,11 @@ def _useful_depths(work: Workload, lanes: int, deepest: int) -> list[int]:
 
 
 def fitting_engine(graph: Graph, target: Target, *, loop: Loop = Loop.STATE) -> Plan | None:
-    block_bits = max(depth * width for depth, width in target.family.block_shapes)
     # A LUT holds 16 bits.
-    on_chip = target.block_rams * block_bits + target.luts * 16
+    on_chip = target.block_rams * target.family.block_bits + target.luts * 16
     room = {False: on_chip, True: target.stream_words * STREAM_BITS}
     # Most of a search that fails is spared by looking at the weights alone.
-    needed = weight_bits(graph)
+    needed = _all_weight_bits(graph)
     places = [streamed for streamed in room if needed <= room[streamed]]
     plans = rank_engines(graph, target, places, loop=loop)
     plan = next((plan for plan in plans if not estimate(plan).excess(target)), None)
@@ -155,7 +152,7 @@ def _with_overlap(graph: Graph, plan: Plan, target: Target) -> Plan:
 
 def size_engine(graph: Graph, target: Target, *, loop: Loop = Loop.STATE) -> Plan:
     """If nothing fits, this is the fastest engine for the multipliers."""
-    streamed = weight_bits(graph) > MAX_UNFITTED_BITS
+    streamed = _all_weight_bits(graph) > MAX_UNFITTED_BITS
     fitting = fitting_engine(graph, target, loop=loop)
     return fitting or rank_engines(graph, target, [streamed], loop=loop)[0]
 

@@ -23,6 +23,10 @@ class Family:
     block_cells: int = 0
     """So many logic cells are spent to save a block RAM, where those are short."""
 
+    @property
+    def block_bits(self) -> int:
+        return max(depth * width for depth, width in self.block_shapes)
+
 
 FAMILIES = {
     "ecp5": Family(

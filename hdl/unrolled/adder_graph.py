@@ -49,10 +49,6 @@ class AdderGraph:
             for output, part in zip(self.outputs, strip, strict=True):
                 output |= part
 
-    @property
-    def adders(self) -> int:
-        return len(self.pairs) + sum(max(0, len(output) - 1) for output in self.outputs)
-
     def apply(self, inputs: Sequence[Node]) -> list[list[Term]]:
         """The terms of each output."""
         sources = [Term(node) for node in inputs]

@@ -2,10 +2,12 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from loopwire.boards import netlist
 from loopwire.boards.backend import drive_board
 from loopwire.boards.board import find_board
 from loopwire.boards.build import build
@@ -52,6 +54,14 @@ def test_a_baked_in_program_runs_to_its_end_with_no_host(board):
     assert right.passes < 999
     board.power_up().wait(right.passes * DESIGN.slowest_pass)
     assert_same(PencilLink(board).outcome(), right)
+
+
+def test_a_decoders_netlist_is_greeted_in_its_own_protocol(board, monkeypatch):
+    monkeypatch.setattr(netlist, "Netlist", lambda *_: SimpleNamespace(digest="", clock_hz=0))
+    monkeypatch.setattr(netlist, "CompiledSimulation", lambda *_, **__: None)
+    monkeypatch.setattr(netlist, "VirtualPort", lambda *_: board.power_up())
+    with netlist.on_netlist(MODEL, DESIGN, "ulx3s-85f", "netlist.json") as core:
+        assert_same(core.advance(PROMPT, 3), network_of(DESIGN).advance(PROMPT, 3))
 
 
 def test_a_board_reduces_as_the_integer_model_through_a_faulty_cable(board):

@@ -15,6 +15,7 @@ def test_train_quantize_tune_and_verify_a_network_that_is_still_wrong(loopwire):
     assert (verified.status, verified.json["checked"]) == (1, 65_536 + 2 * 4 * 4 + 100 + 2 * 2000)
     assert verified.json.keys() >= {"parameters", "wrong", "changed", "worst_margin"}
     assert Path("m-failure.sq").read_text() == "mine"
+    assert "is an input" in loopwire("verify m --failure m").err
     pc = verified.json["worst_state"][0]
     shown = loopwire(f"run m {verified.json['failure']} --pc {pc} --json")
     assert (shown.status, shown.json["mismatch"]["step"]) == (1, 1)

@@ -74,7 +74,8 @@ def test_an_adder_graph_is_its_matrix(weight, ends, offset):
 def test_sharing_saves_a_third_of_the_adders_and_changes_no_sum(columns):
     weight = np.random.default_rng(0).integers(-8, 8, (24, columns))
     graph = AdderGraph(weight)
-    assert graph.adders < 2 / 3 * (sum(len(digits(w)) for w in weight.ravel().tolist()) - 24)
+    adders = len(graph.pairs) + sum(max(0, len(output) - 1) for output in graph.outputs)
+    assert adders < 2 / 3 * (sum(len(digits(w)) for w in weight.ravel().tolist()) - 24)
     inputs = np.random.default_rng(1).integers(-99, 99, columns)
     sums = graph.apply([constant(value) for value in inputs.tolist()])
     assert [total(terms).low for terms in sums] == (weight @ inputs).tolist()
