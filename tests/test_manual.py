@@ -1,0 +1,127 @@
+"""The manual's commands, examples and links, as they stand on its pages."""
+
+import ast
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+from loopwire.cli.main import app, main
+from loopwire.machines.micropy.loader import parse_program
+from loopwire.model.model import BUNDLED, bundled_models
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def commands(text):
+    lines = re.findall(r"^loopwire (.*)", text, re.MULTILINE)
+    return [shlex.join(shlex.split(line, comments=True)) for line in lines]
+
+
+_, TOUR, PIPELINE = map(commands, blocks(PAGES[ROOT / "README.md"], "sh"))
+SHORTER = {
+    "^train": "--steps 2 --cells 4 --width 6",
+    "^verify": "--states 100 --search-states 2000",
+    "^generate": "--multipliers 8",
+    # Other tests simulate these two designs too, so each is compiled once.
+    "^sim": "--multipliers 14 --max-steps 2",
+    "virtual": "--board icebreaker --max-steps 2",
+}
+NEEDS_A_BOARD_OR_A_LARGE_BUILD = "^build|^flash|/dev/"
+ONLY_IMPORTED = {"link.md", "netlist.md"}
+"""Their examples need those too."""
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def status_of(line):
+    more = [options for pattern, options in SHORTER.items() if re.search(pattern, line)]
+    with pytest.raises(SystemExit) as ending:
+        main(shlex.split(" ".join([line, *more])))
+    return ending.value.code
+
+
+def require_model(text):
+    if "micropy" in text and "micropy" not in bundled_models():
+        pytest.skip("no model is bundled")
+
+
+@pytest.mark.parametrize("line", TOUR)
+def test_the_readmes_tour(line):
+    require_model(line)
+    assert status_of(line) == 0
+
+
+def test_the_readmes_pipeline(verilator):
+    for line in PIPELINE:
+        if line.startswith("verify"):
+            # Two steps of training leave it wrong, so the bundled model takes over.
+            assert status_of(line) == 1
+            shutil.copy(BUNDLED / "subleq.safetensors", line.split()[1])
+        elif not re.search(NEEDS_A_BOARD_OR_A_LARGE_BUILD, line):
+            assert status_of(line) == 0, line
+
+
+def parse(line):
+    name, *arguments = shlex.split(line)
+    typer.main.get_command(app).commands[name].make_context(name, arguments)
+
+
+def test_every_command_in_the_manual_parses():
+    lines = commands("\n".join(PAGES.values()))
+    assert len(lines) > len(TOUR) + len(PIPELINE)
+    for line in lines:
+        parse(line)
+    with pytest.raises(Exception, match="No such option"):
+        parse("run subleq hello --at rtl")
+
+
+def run_examples(page, only_imports=False):
+    for block in blocks(PAGES[ROOT / "docs" / page], "python"):
+        if "\nprogram = " in block:
+            parse_program(block)
+            continue
+        code = ast.parse(block)
+        if only_imports:
+            code.body = [each for each in code.body if isinstance(each, ast.ImportFrom)]
+        exec(compile(code, page, "exec"), {})
+
+
+@pytest.mark.parametrize("page", sorted(p.name for p in PAGES if blocks(PAGES[p], "python")))
+def test_python_examples(page, request, monkeypatch):
+    monkeypatch.setattr("loopwire.quantize.text._CHOICE_COUNTS", (512, 512))
+    require_model(page)
+    if page == "api.md":
+        request.getfixturevalue("verilator")
+    if page == "text.md":
+        run_examples("importing.md")
+    run_examples(page, only_imports=page in ONLY_IMPORTED)
+
+
+def broken_links(path, text):
+    def leads_somewhere(link):
+        file, _, anchor = link.partition("#")
+        target = (path.parent / file).resolve() if file else path
+        headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-").lower() for each in headings]
+        return target.exists() and anchor in ["", *anchors]
+
+    return [link for link in re.findall(r"\]\((?!http)(\S+?)\)", text) if not leads_somewhere(link)]
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    assert [link for path, text in PAGES.items() for link in broken_links(path, text)] == []
+    readme = ROOT / "README.md"
+    assert len(broken_links(readme, "[a](lost.md) [b](#lost) [c](#limits)")) == 2
+    assert [p.name for p in PAGES if p != readme and f"(docs/{p.name})" not in PAGES[readme]] == []
