@@ -39,11 +39,11 @@ class Audience:
         with ExitStack() as stack:
             observer: Observer | None = None
             if self.html:
-                from loopwire.report.page import new_page
+                from loopwire.model.files import atomic_file
                 from loopwire.report.playback import write_playback
                 from loopwire.report.recording import Recording
 
-                page = stack.enter_context(new_page(self.html, self.source, self.program))
+                page = stack.enter_context(atomic_file(self.html, self.source, self.program))
                 observer = recording = Recording()
             display = stack.enter_context(show_progress())
             if isinstance(display, LiveLine) and not self.as_json:

@@ -9,6 +9,7 @@ from loopwire.boards import DEFAULT_BOARD
 from loopwire.boards.board import BOARDS, Board, find_board
 from loopwire.hdl.core import Core
 from loopwire.machines.errors import LoopwireError
+from loopwire.model.files import atomic_file
 from loopwire.model.graph import Graph, on_one_core
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
@@ -16,7 +17,7 @@ from loopwire.quantize.formats import Format
 from loopwire.report import charts
 from loopwire.report.hardware import BoardFit, Timeline, fit_on, timeline
 from loopwire.report.layers import Layer, describe_layers, wires
-from loopwire.report.page import new_page, render
+from loopwire.report.page import render
 from loopwire.report.samples import Sample, draw_sample
 from loopwire.report.scales import counterpart, measure_formats
 from loopwire.report.tables import TableError, compare_tables
@@ -103,7 +104,7 @@ def write_report(
     `source` is where the model came from: it gives the page its title, and is never overwritten.
     """
     chosen, graph = find_board(board), model.integer_graph
-    with new_page(path, source) as scratch:
+    with atomic_file(Path(path), source) as scratch:
         found, boards = _measure(model, progress), BOARDS | {chosen.name: chosen}
         fits: dict[str, tuple[BoardFit, Core | None]] = {}
         for each in boards.values():

@@ -1,13 +1,8 @@
 """A page as one file, with its styles, scripts and pictures inside it."""
 
-from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from loopwire.machines.errors import LoopwireError
-from loopwire.model.files import atomic_file
 
 
 def _number(value: float) -> str:
@@ -33,15 +28,3 @@ def render(template: str, **values: Any) -> bytes:
 def json_bytes(data: object) -> int:
     """How much room the data takes in a page."""
     return len(_TEMPLATES.call_filter("tojson", data).encode(errors="replace"))
-
-
-def new_page(path: str | Path, *inputs: str | Path | None) -> AbstractContextManager[Path]:
-    """Yields a path to write to, which replaces `path` if the block succeeds. A path that cannot
-    be written is refused on entry, before any work is done."""
-    path = Path(path)
-    if path.exists() and not (path.is_file() or path.is_dir()):
-        raise LoopwireError(f"{path} is no ordinary file; name another for the page")
-    for source in filter(None, inputs):
-        if path.exists() and Path(source).exists() and path.samefile(source):
-            raise LoopwireError(f"{path} is an input; name another file for the page")
-    return atomic_file(path)

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.model.files import atomic_file
 from loopwire.model.graph import Graph
 from loopwire.model.model import Model
 from loopwire.report.packing import clipped
-from loopwire.report.page import json_bytes, new_page, render
+from loopwire.report.page import json_bytes, render
 from loopwire.report.queue_view import queue_bytes, queue_view
 from loopwire.report.recording import Recording
 from loopwire.report.stack_view import stack_bytes, stack_view
@@ -88,7 +89,7 @@ def write_playback(
     if not recording.frames:
         raise LoopwireError("the recording is empty; give it to the run as its observer")
     view = _view(model, model.float_graph if on == "float" else model.integer_graph, run)
-    with new_page(path) as scratch:
+    with atomic_file(Path(path)) as scratch:
         data = _within_limit(view, recording.frames)
         steps = [frame["step"] for frame in data["frames"]]
         playback = Playback(frames=len(steps) - 1, sampled=steps[-1] >= len(steps))

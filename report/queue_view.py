@@ -116,10 +116,8 @@ def queue_view(
         state, tape, head = frame.referee.read(frame.tokens, halted=False)
         most = max(1, spare // (len(frames) - index))
         if frame is last:
-            state, most = (
-                run.state,
-                min(_LAST_TRIPS, affordable) if run.halted or run.mismatch else 1,
-            )
+            state = run.state
+            most = min(_LAST_TRIPS, affordable) if run.halted or run.mismatch else 1
         tour, cut = rings.tour(frame, most)
         spare -= len(tour)
         position = head if frame.position is None else frame.position
