@@ -95,30 +95,31 @@ def lesson(packs: Sequence[Pack], device: torch.device) -> Lesson:
         reads, within = rows(by_pack), [tensor(part) for part in by_pack]
         return LookUp(tensor(reads), within, tensor(tokens[reads] != t.START), queries, keys)
 
-    parts = Pack(*zip(*packs, strict=True))  # type: ignore[arg-type]
-    tokens, answers, sought = map(np.concatenate, (parts.tokens, parts.answers, parts.sought))
+    tokens = np.concatenate([pack.tokens for pack in packs])
     windows = rows([_windows(pack) for pack in packs])
     keys = tokens[windows[:, 0]]
 
     # A frame is found by its depth, unless there is an arrow, which outbids all.
-    frames = rows(list(parts.frame_reads))
+    reads = [pack.frame_reads for pack in packs]
+    frames = rows(reads)
     (seeking,) = np.nonzero(tokens[frames] != t.ARROW)
     depths = _signs(keys[frames[seeking]], _NUMERAL_BITS)
-    first = look_up(list(parts.frame_reads), coded(seeking, depths), coded(frames[seeking], depths))
+    first = look_up(reads, coded(seeking, depths), coded(frames[seeking], depths))
 
     # An entry is found by its whole key, or a write by its numeral.
+    reads = [pack.entry_reads for pack in packs]
+    entries, sought = rows(reads), np.concatenate([pack.sought for pack in packs])
     (seeking,) = np.nonzero(sought)
-    wanted, entries = sought[seeking], rows(list(parts.entry_reads))
-    by_key, found = wanted[:, None] >> _NUMERAL_BITS > 0, entries[tokens[entries] != t.START]
-    second = look_up(
-        list(parts.entry_reads),
-        coded(
-            seeking, _signs(wanted, _TOKEN_BITS) * by_key, _signs(wanted, _NUMERAL_BITS) * ~by_key
-        ),
-        coded(found, _signs(keys[found], _TOKEN_BITS), _signs(tokens[found], _NUMERAL_BITS)),
-    )
+    wanted, found = sought[seeking], entries[tokens[entries] != t.START]
+    by_key = wanted[:, None] >> _NUMERAL_BITS > 0
+    queries = _signs(wanted, _TOKEN_BITS) * by_key, _signs(wanted, _NUMERAL_BITS) * ~by_key
+    offered = _signs(keys[found], _TOKEN_BITS), _signs(tokens[found], _NUMERAL_BITS)
+    second = look_up(reads, coded(seeking, *queries), coded(found, *offered))
     return Lesson(
-        *map(tensor, (tokens, windows, rows(list(parts.asked)), answers)),
+        tokens=tensor(tokens),
+        windows=tensor(windows),
+        asked=tensor(rows([pack.asked for pack in packs])),
+        answers=tensor(np.concatenate([pack.answers for pack in packs])),
         masks=[tensor(_mask(pack)) for pack in packs],
         look_ups=(first, second),
     )

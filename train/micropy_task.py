@@ -76,8 +76,9 @@ class Interpreting(Task):
             batch = lesson(packs, self.device)
             grades = self.grade(batch, noise, gap)
             by_row = grades.decisions + _HINT_WEIGHT * (grades.frames + grades.entries)
-            worst = [part.max() for part in by_row.detach().split([len(p.asked) for p in packs])]
-            hardest = [programs[index] for index in torch.stack(worst).argsort()[-_MINED:]]
+            by_pack = torch.split(by_row.detach(), [len(each.asked) for each in packs])
+            worst = torch.stack([part.max() for part in by_pack])
+            hardest = [programs[index] for index in worst.argsort()[-_MINED:]]
             windows = self.grade_windows(batch.tokens, noise, 2 * gap)
             aids = _HINT_WEIGHT * windows.mean() + code_weight * grades.codes + grades.outliers
             yield by_row.mean() + aids
@@ -100,13 +101,15 @@ class Interpreting(Task):
 
         # Keys and values all come from `memory`, so only the asked rows need go on.
         streams = [memory.index_select(0, batch.asked)]
-        asked_counts, row_counts = zip(*(mask.shape for mask in batch.masks), strict=True)
+        asked_counts, row_counts = ([mask.shape[axis] for mask in batch.masks] for axis in (0, 1))
         hints, codes = [], []
         for heads, look_up in zip(looking, batch.look_ups, strict=True):
             queries, keys = noise.linear(heads.query, streams[-1]), noise.linear(heads.key, memory)
             codes.append(look_up.queries.loss(queries) + look_up.keys.loss(keys))
-            by_pack = batch.masks, queries.split(asked_counts), keys.T.split(row_counts, 1)
-            scored = zip(map(torch.addmm, *by_pack), look_up.reads_by_pack, strict=True)
+            by_pack = torch.split(queries, asked_counts), torch.split(keys.T, row_counts, 1)
+            scored = zip(
+                map(torch.addmm, batch.masks, *by_pack), look_up.reads_by_pack, strict=True
+            )
             hints.append(torch.cat([gap_loss(scores, reads, gap) for scores, reads in scored]))
             values = noise.linear(heads.value, memory.index_select(0, look_up.reads))
             streams.append(heads(streams[-1], values, noise))
