@@ -54,8 +54,9 @@ def main():
         time_calls(name, totals)
     try:
         loopwire(arguments)
-    finally:
+    except SystemExit:
         Path(result).write_text(json.dumps(totals | {"megabytes": peak_megabytes()}))
+        raise
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ class Workshop:
         paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         self._environment = os.environ | {"LOOPWIRE_CACHE": str(self.cache), "PYTHONPATH": paths}
 
-    def python(self, *arguments):
+    def python(self, *arguments, statuses=(0,)):
         """The CPU seconds. This process stays small, as a child's peak memory starts from its."""
         before = sum(os.times()[2:4])
         done = subprocess.run(
@@ -55,7 +55,7 @@ class Workshop:
             capture_output=True,
             text=True,
         )
-        if done.returncode:
+        if done.returncode not in statuses:
             raise ChildProcessError(f"{shlex.join(arguments)}:\n{done.stdout}{done.stderr}")
         return sum(os.times()[2:4]) - before
 
@@ -64,8 +64,16 @@ class Workshop:
         for word in words:
             if word in self._makers and word != _output(words) and not self.has(word):
                 self.measure(self._makers[word])
-        seconds = self.python("bench.probe", "cost.json", ",".join(functions), *words)
-        found = json.loads((self.folder / "cost.json").read_text())
+        # `verify` does all its work even if it finds a fault, where a run would end early.
+        statuses = (0, 1) if words[0] == "verify" else (0,)
+        result = self.folder / "cost.json"
+        result.unlink(missing_ok=True)
+        seconds = self.python(
+            "bench.probe", result.name, ",".join(functions), *words, statuses=statuses
+        )
+        if not result.exists():
+            raise ChildProcessError(f"`{line}` crashed")
+        found = json.loads(result.read_text())
         if uncalled := found.pop("uncalled"):
             raise ChildProcessError(f"`{line}` did not call {', '.join(uncalled)}")
         return Cost(seconds, **found)

@@ -13,7 +13,6 @@ from amaranth import (
     Mux,
     Signal,
 )
-from amaranth.back import verilog
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -22,6 +21,7 @@ from loopwire.boards.netlist_cells import Bit, Netlist, bus
 from loopwire.boards.sdram import Operation
 from loopwire.boards.sdram_model import CELLS_VERILOG, SdramModel, Violation
 from loopwire.boards.top import TOP
+from loopwire.hdl.verilog import to_verilog
 from loopwire.machines.errors import LoopwireError
 
 NETLIST_BOARD = "loopwire_netlist_board"
@@ -114,7 +114,7 @@ class NetlistBoard(wiring.Component):
 
     def to_verilog(self) -> str:
         """One self-contained text."""
-        board: str = verilog.convert(self, name=NETLIST_BOARD, emit_src=False)
+        board = to_verilog(self, NETLIST_BOARD)
         ports = [
             f"{'input' if direction == 'i' else 'output'} [{len(value) - 1}:0] {name}"
             for direction, name, value in self._ports

@@ -3,13 +3,13 @@
 from typing import Any
 
 from amaranth import Module, Signal
-from amaranth.back import verilog
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from loopwire.boards.flash_model import FlashModel
 from loopwire.boards.sdram_model import CELLS_VERILOG, SdramModel, Violation
 from loopwire.boards.shell import LEDS, Shell
+from loopwire.hdl.verilog import to_verilog
 
 TOP = "loopwire_board"
 
@@ -66,5 +66,5 @@ class SimulatedBoard(wiring.Component):
 
     def to_verilog(self) -> str:
         """One self-contained text, whose top module is `TOP` and also has `clk` and `rst`."""
-        text: str = verilog.convert(self, name=TOP, emit_src=False)
+        text = to_verilog(self, TOP)
         return text + CELLS_VERILOG if self.shell.uses_sdram else text

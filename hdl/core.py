@@ -10,12 +10,12 @@ from typing import ClassVar
 
 import numpy as np
 import safetensors.numpy
-from amaranth.back import verilog
 from amaranth.lib import wiring
 from numpy.typing import NDArray
 
 from loopwire.hdl.resources import Resources
 from loopwire.hdl.target import Target
+from loopwire.hdl.verilog import to_verilog
 from loopwire.model.codec import encode
 from loopwire.model.graph import Graph
 from loopwire.model.op import Array
@@ -71,8 +71,7 @@ class Core(ABC):
 
     def verilog_for(self, device: str) -> str:
         """The core with the DSP primitives of a device, such as "LFE5U-85F"."""
-        platform = SimpleNamespace(device=device)
-        return str(verilog.convert(self.create(), name=CORE, platform=platform, emit_src=False))
+        return to_verilog(self.create(), CORE, SimpleNamespace(device=device))
 
     @cached_property
     def verilog(self) -> str:

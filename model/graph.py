@@ -112,6 +112,15 @@ class Graph:
     def by_name(self) -> dict[str, Op]:
         return {op.name: op for op in self.ops}
 
+    @cached_property
+    def _last_readers(self) -> dict[str, int]:
+        return {name: index for index, op in enumerate(self.ops) for name in op.inputs}
+
+    def read_after(self, index: int, values: dict[str, Array]) -> dict[str, Array]:
+        """Those of the values that an op after `ops[index]` still reads."""
+        last = self._last_readers
+        return {name: value for name, value in values.items() if last.get(name, -1) > index}
+
     def readers(self, name: str) -> list[Op]:
         return [op for op in self.ops if name in op.inputs]
 
@@ -144,17 +153,20 @@ class Graph:
     def batch_logits(self, tokens: Tokens) -> Array:
         """`logits` of one batch, on the calling thread."""
         values: dict[str, Array] = {TOKENS: tokens}
-        unread = self.uses.copy()
-        for op in self.ops[:-1]:
+        for index, op in enumerate(self.ops[:-1]):
             values[op.name] = op.compute(*self.arguments(op, values))
-            unread.subtract(op.inputs)
-            values = {name: value for name, value in values.items() if unread[name]}
+            values = self.read_after(index, values)
         return self.arguments(self.head, values)[0]
 
-    def batches(self, work: Callable[[Tokens], Result], tokens: Tokens) -> list[Result]:
-        """`work` of each batch of the tokens, in order, computed on all cores."""
-        widest = max(self.positions, *(shape.width for shape in self.shapes.values()))
-        size = max(1, _BATCH_ELEMENTS // (self.positions * widest))
+    def batches(
+        self, work: Callable[[Tokens], Result], tokens: Tokens, *, traced: bool = False
+    ) -> list[Result]:
+        """`work` of each batch of the tokens, in order, computed on all cores.
+
+        Work that is `traced` holds all values at once, and so gets smaller batches.
+        """
+        widths = [self.positions, *(shape.width for shape in self.shapes.values())]
+        size = max(1, _BATCH_ELEMENTS // (self.positions * (sum if traced else max)(widths)))
         parts = [tokens[start : start + size] for start in range(0, len(tokens), size)]
         with on_one_core(), ThreadPoolExecutor(os.cpu_count()) as pool:
             # A program runs one state at a time, and should not start a thread for each.

@@ -24,6 +24,13 @@ class Rounded(Protocol):
     def formats(self) -> Mapping[str, Format]: ...
 
 
+def rounded_inputs(
+    op: Op, formats: Mapping[str, Format], exact: dict[str, Array]
+) -> dict[str, Array]:
+    """What an integer op reads, made from a float graph's values."""
+    return {n: formats[n].encode(exact[n]) if n in formats else exact[n] for n in op.inputs}
+
+
 def _errors(
     graph: Graph,
     conversion: Rounded,
@@ -32,12 +39,12 @@ def _errors(
 ) -> dict[str, float]:
     (logits,) = graph.head.inputs
     formats = conversion.formats
-    integers = exact | {name: formats[name].encode(exact[name]) for name in formats}
     errors = {}
     for index, op in enumerate(conversion.graph.ops[:-1]):
-        values = exact | {op.name: formats[op.name].decode(compute(op, integers))}
-        for later in graph.ops[index + 1 : -1]:
-            values[later.name] = compute(later, values)
+        integers = compute(op, rounded_inputs(op, formats, exact))
+        values = exact | {op.name: formats[op.name].decode(integers)}
+        for place, later in enumerate(graph.ops[index + 1 : -1], index + 1):
+            values = graph.read_after(place, values | {later.name: compute(later, values)})
         errors[op.name] = float(np.sqrt(np.mean((values[logits] - exact[logits]) ** 2)))
     return errors
 

@@ -8,7 +8,8 @@ from loopwire.model.arithmetic import limits
 from loopwire.model.float_ops import Table
 from loopwire.model.graph import Graph
 from loopwire.model.model import Model
-from loopwire.model.op import TOKENS, Array
+from loopwire.model.op import Array
+from loopwire.quantize.blame import rounded_inputs
 from loopwire.quantize.formats import Format, streams
 from loopwire.quantize.prepare import prepare
 from loopwire.report.samples import Sample
@@ -56,11 +57,11 @@ def measure_formats(floats: Graph, integers: Graph, sample: Sample) -> Scaled:
     exact, formats = sample.trace(floats), dict[str, Format]()
     joined = {name: stream for stream in streams(floats.ops, floats.by_name) for name in stream}
     alike = {n for op in floats.ops if isinstance(op, Table) for n in (op.name, *op.inputs)}
-    rounded = {TOKENS: exact[TOKENS]}
     for op in integers.ops[:-1]:
         name, (_, width, bits) = op.name, integers.shapes[op.name]
         if name not in formats:
             columns = 1 if name in alike or name in joined else width
+            rounded = rounded_inputs(op, formats, exact)
             found = sample.compute(integers, op, rounded).reshape(-1, columns)
             reals, inside = exact[name].reshape(-1, columns), np.abs(found) < limits(bits)[1]
             step, offset = _fit(found, reals, inside, offset=name not in joined)
@@ -69,5 +70,4 @@ def measure_formats(floats: Graph, integers: Graph, sample: Sample) -> Scaled:
                 formats[each] = Format(
                     step=np.resize(step, width), offset=np.resize(offset, width), bits=bits
                 )
-        rounded[name] = formats[name].encode(exact[name])
     return Scaled(integers, formats)

@@ -67,7 +67,7 @@ def state_view(
         return found | {"printed": frame.printed}
 
     states = np.stack([frame.before for frame in frames])
-    looks = np.concatenate(graph.batches(lambda part: _looks(graph, part), states))
+    looks = np.concatenate(graph.batches(lambda part: _looks(graph, part), states, traced=True))
     return {
         "subleq": isinstance(machine, Subleq),
         "heads": [[clipped(op.name), head] for op, head in _heads(graph)],

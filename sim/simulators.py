@@ -11,6 +11,12 @@ from loopwire.sim.programs import find_program, run_or_explain, version_of
 OLDEST_VERILATOR = (5, 36)
 """What cocotb 2.1 needs."""
 
+_ALIAS_LIMITS = (
+    "--param=sccvn-max-alias-queries-per-access=30 --param=dse-max-alias-queries-per-store=10"
+)
+"""Without them, GCC spends half its time asking which of a model's thousands of stores overlap,
+and the model runs no faster. Clang ignores them."""
+
 _GET_VERILATOR = "Verilator 5.036 or newer (`conda install -c conda-forge verilator`)"
 _GET_COMPILER = "a C++ compiler (`apt install g++ make`)"
 _HOW_TO_GET = {
@@ -66,6 +72,7 @@ def verilate(program: str, folder: Path, top: str, arguments: Sequence[str]) -> 
     command = [program, "--cc", "--exe", "--build", "-j", "0", "--prefix", "Vtop", "-o", "model"]
     command += ["--top-module", top, "-O3", "-Wno-fatal", "-Wno-lint", "-Wno-style"]
     command += ["--x-assign", "fast", "--x-initial", "fast", "--timescale", "1ns/1ps"]
+    command += ["-CFLAGS", _ALIAS_LIMITS]
     command += ["-MAKEFLAGS", " ".join([*make, "PYTHON3=../python3"])]
     run_or_explain([*command, *arguments], folder)
     return folder / "obj_dir" / "model"
