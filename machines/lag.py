@@ -1,9 +1,7 @@
 """Machines whose transcript is a queue: a pass reads its old end and appends at its new end."""
 
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -65,16 +63,3 @@ def spell(emissions: Iterable[Emission], answer: int) -> tuple[int, ...]:
         if answer & emission.mask == emission.code:
             return tuple(answer & token.keep | token.constant for token in emission.tokens)
     return ()
-
-
-def run_queue(machine: LagMachine, queue: Tokens, max_passes: int) -> tuple[Tokens, int, bool]:
-    """The definition of a run, pass by pass: the queue, the passes made, and whether it halted."""
-    tokens, emissions = deque(queue.tolist()), machine.emissions
-    for done in range(max_passes):
-        window = np.array([list(islice(tokens, machine.positions))])
-        appended = spell(emissions, machine.step(window).item(-1))
-        if not appended:
-            return np.array(tokens), done + 1, True
-        tokens.popleft()
-        tokens.extend(appended)
-    return np.array(tokens), max_passes, False

@@ -1,6 +1,8 @@
 """Made-up lag machines, whose rule is whatever a random graph computes."""
 
+from collections import deque
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -45,6 +47,19 @@ class GraphMachine:
 
     def sample(self, rng, count):
         return rng.integers(self.vocabulary, size=(count, self.positions))
+
+
+def run_queue(machine, queue, max_passes):
+    """The definition of a run, pass by pass: the queue, the passes made, and whether it halted."""
+    tokens, emissions = deque(queue.tolist()), machine.emissions
+    for done in range(max_passes):
+        window = np.array([list(islice(tokens, machine.positions))])
+        appended = spell(emissions, machine.step(window).item(-1))
+        if not appended:
+            return np.array(tokens), done + 1, True
+        tokens.popleft()
+        tokens.extend(appended)
+    return np.array(tokens), max_passes, False
 
 
 def tiny_model(emissions=PLAIN, *, bits=4, seed=1):

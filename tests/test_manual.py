@@ -10,7 +10,9 @@ import pytest
 import typer
 
 from loopwire.cli.main import app, main
-from loopwire.machines.micropy.loader import parse_program
+from loopwire.machines.micropy import loader as micropy
+from loopwire.machines.subleq import program as subleq
+from loopwire.machines.turing import loader as turing
 from loopwire.model.model import BUNDLED, bundled_models
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +32,7 @@ _, TOUR, PIPELINE = map(commands, blocks(PAGES[ROOT / "README.md"], "sh"))
 SHORTER = {
     "^train": "--steps 2 --cells 4 --width 6",
     "^verify": "--states 100 --search-states 2000",
+    "sieve": "--max-steps 100",
     "^generate": "--multipliers 8",
     # Other tests simulate these two designs too, so each is compiled once.
     "^sim": "--multipliers 14 --max-steps 2",
@@ -73,6 +76,15 @@ def test_the_readmes_pipeline(verilator):
             assert status_of(line) == 0, line
 
 
+@pytest.mark.parametrize(
+    ("model", "programs"), [("subleq", subleq), ("turing", turing), ("micropy", micropy)]
+)
+def test_every_bundled_program_runs_on_its_network(model, programs):
+    require_model(model)
+    for name in programs.bundled_programs():
+        assert status_of(f"run {model} {name}") == 0, name
+
+
 def parse(line):
     name, *arguments = shlex.split(line)
     typer.main.get_command(app).commands[name].make_context(name, arguments)
@@ -90,7 +102,7 @@ def test_every_command_in_the_manual_parses():
 def run_examples(page, only_imports=False):
     for block in blocks(PAGES[ROOT / "docs" / page], "python"):
         if "\nprogram = " in block:
-            parse_program(block)
+            micropy.parse_program(block)
             continue
         code = ast.parse(block)
         if only_imports:

@@ -4,7 +4,6 @@ import pytest
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.subleq.machine import Subleq
-from loopwire.model.graph import Graph
 from loopwire.model.model import load_model
 from loopwire.quantize.api import NoWidthsSuffice, quantize_checkpoint, quantize_graph
 from loopwire.quantize.blame import worst_layer
@@ -15,33 +14,20 @@ from loopwire.quantize.reference import Reference
 from loopwire.quantize.search import Search
 from loopwire.quantize.widths import ACTIVATION_BITS, WEIGHT_BITS, Widths
 from tests.graphs import float_graph, random_tokens, with_op
+from tests.lags import GraphMachine
 from tests.model.torch_reference import Encoder
 
 GRAPH = float_graph()
 
 
 @dataclass(frozen=True)
-class Mimic:
+class Mimic(GraphMachine):
     """The machine that a graph computes, except in states that begin with token `unlike`."""
 
-    graph: Graph
     unlike: int = -1
-    name = "mimic"
-    guards = ()
-
-    @property
-    def positions(self):
-        return self.graph.positions
-
-    @property
-    def vocabulary(self):
-        return self.graph.vocabulary
 
     def step(self, states):
         return (self.graph.step(states) + (states[:, :1] == self.unlike)) % self.vocabulary
-
-    def sample(self, rng, count):
-        return rng.integers(self.vocabulary, size=(count, self.positions))
 
 
 def drowned():

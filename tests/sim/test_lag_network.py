@@ -6,12 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loopwire.machines.errors import LoopwireError
-from loopwire.machines.lag import Emission, Spelling, run_queue
+from loopwire.machines.lag import Emission, Spelling
 from loopwire.machines.turing.loader import load_program
 from loopwire.machines.turing.machine import Turing
 from loopwire.machines.turing.ring import compile_ring
 from loopwire.sim import lag_network
 from loopwire.sim.lag_network import LagNetwork
+from tests.lags import run_queue
 
 TURING = Turing()
 BB3 = compile_ring(load_program("bb3")).queue

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 
 from loopwire.machines.errors import LoopwireError
-from loopwire.machines.lag import run_queue
 from loopwire.machines.turing import ring as rings
 from loopwire.machines.turing.closure import require_sound
 from loopwire.machines.turing.loader import load_program
@@ -16,6 +15,7 @@ from loopwire.machines.turing.reference import advance
 from loopwire.machines.turing.ring import compile_ring
 from loopwire.machines.turing.ternary import MAX_STATES, to_ternary
 from loopwire.machines.turing.tokens import CELL_MASK, HOP, Kind, Move, cell
+from tests.lags import run_queue
 from tests.turings import programs
 
 TURING, PAIRS = Turing(), set(rings.possible_pairs())
