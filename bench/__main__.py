@@ -90,10 +90,10 @@ def show_table(names, results):
     return is_well
 
 
-def show_sections():
+def listing():
     for name, section in SECTIONS.items():
-        print(f"{name:20}{section.about}{' (only when named)' * section.on_request}")
-        print(*(f"{'':22}python -m bench.{line}" for line in section.lines), sep="\n")
+        yield f"{name:20}{section.about}{' (only when named)' * section.on_request}\n"
+        yield from (f"{'':22}python -m bench.{line}\n" for line in section.lines)
 
 
 def main(words=None):
@@ -108,7 +108,7 @@ def main(words=None):
         if name not in SECTIONS:
             arguments.error(f"there is no section {name!r}; choose from {', '.join(SECTIONS)}")
     if options.list:
-        show_sections()
+        sys.stdout.write("".join(listing()))
         return 0
     names = options.sections or [name for name in SECTIONS if not SECTIONS[name].on_request]
     path = options.output or OUTPUT / ("quick.json" if options.quick else "figures.json")
