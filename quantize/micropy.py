@@ -31,8 +31,9 @@ STEPS = 3000
 _STEPS_PER_LONG_PACK = 100
 _LONG_PACK_TOKENS = 192
 _CENTERING_SHARE = 8
-_MATCH_ROOM = 1.15
-"""Room beyond the usual, as a query or key that saturates no longer matches exactly."""
+_MATCH_ROOM = 1.3
+"""Room beyond the usual for all that a head reads and gives. A token's bits add up in these, so
+rare tokens reach further, and one that saturates is no longer matched or copied exactly."""
 _SCORE_ROOM = 1.5
 """Two scores that both saturate would tie."""
 
@@ -52,7 +53,7 @@ def calibrate_on_runs(
     for op in graph.ops:
         if isinstance(op, Attention):
             calibration.top_scores[op.name].widen(_SCORE_ROOM)
-            for name in op.inputs[:2]:
+            for name in (*op.inputs, op.name):
                 calibration.ranges[name].widen(_MATCH_ROOM)
     return replace(calibration, shared_angles=True)
 

@@ -23,14 +23,14 @@ WIDTH, HIDDEN = 128, (128, 176, 144, 144)
 
 _LEARNING = Stage(sizes=(2, 3, 3, 4, 4, 6, 8), code_weights=(1.5, 0.3), pressed_from=0.1)
 """Small programs teach the same exact matches as large ones, behind shorter prefixes."""
-_HARDENING = Stage(sizes=USUAL_SIZES[:-2], code_weights=(0.1, 0.1), pressed_from=0)
+_HARDENING = Stage(sizes=USUAL_SIZES[:-2], code_weights=(0.03, 0.03), pressed_from=0, lead=7)
 _STEPS_PER_HARDENING_STEP = 4
 
 
 def hardening_settings(steps: int, seed: int) -> Settings:
     """For a network that has learned for `steps`."""
     count = -(-steps // _STEPS_PER_HARDENING_STEP)
-    return Settings(steps=count, seed=seed, muon_rate=3e-4, adam_rate=1.5e-4, decay_from=0)
+    return Settings(steps=count, seed=seed, muon_rate=2.5e-4, adam_rate=1.25e-4, decay_from=0)
 
 
 def _require_shape(width: int, hidden: Sequence[int]) -> None:

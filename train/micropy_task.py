@@ -39,12 +39,14 @@ _NOISE = Noise(values=3 * _REACH / 512, weights=1 / 96)
 class Stage(NamedTuple):
     """The codes' weight falls from the first to the last. `sizes` are those of the programs.
 
-    The gap and the noise grow until `pressed_from` of the steps are done.
+    The gap and the noise grow until `pressed_from` of the steps are done. `lead` is how much of a
+    logit's margin counts for nothing, so that a token teaches long before it is wrong.
     """
 
     sizes: tuple[int, ...]
     code_weights: tuple[float, float]
     pressed_from: float
+    lead: float = 0
 
 
 class Grades(NamedTuple):
@@ -118,8 +120,10 @@ class Interpreting(Task):
             streams.append(mlp(streams[-1], noise))
         codes.append(lead_loss(look_up, queries, keys))
 
-        logits = noise.linear(network.head, streams[-1])
-        decisions = len(FIELDS) * decision_loss(FIELDS, logits, network.columns[batch.answers])
+        wanted = network.columns[batch.answers]
+        signs = torch.cat([2 * wanted[:, :KIND_SHIFT] - 1, wanted[:, KIND_SHIFT:]], 1)
+        logits = noise.linear(network.head, streams[-1]) - self._stage.lead * signs
+        decisions = len(FIELDS) * decision_loss(FIELDS, logits, wanted)
         beyond = nn.functional.softshrink(torch.cat([each[::4] for each in streams]), _REACH)
         outliers, (frames, entries) = _OUTLIER_WEIGHT * beyond.square().mean(), hints
         return Grades(decisions, frames, entries, torch.stack(codes).sum(), outliers)
