@@ -82,6 +82,7 @@ def _busy_clocks(plan: Plan) -> int:
 def _candidates(work: Workload, target: Target) -> Iterator[tuple[int, Plan]]:
     """For each number of lanes, each depth that is faster than all smaller ones."""
     budget, others = target.multipliers, work.lane_multipliers
+    family = replace(target.family, stacks_blocks=not work.compact)
     for lanes in range(1, math.isqrt(max(1, 2 * budget)) + 1):
         in_dsps = max(0, budget // lanes - len(others))
         # Logic may double the DSP blocks' columns, unless memory all over the chip feeds them.
@@ -89,7 +90,7 @@ def _candidates(work: Workload, target: Target) -> Iterator[tuple[int, Plan]]:
         best = math.inf
         for depth in _useful_depths(work, lanes, max(deepest, budget if lanes == 1 else 0)):
             shape = ArrayShape(lanes=lanes, depth=depth)
-            plan = Plan(work=work, shape=shape, family=target.family)
+            plan = Plan(work=work, shape=shape, family=family)
             if lanes == 1 and (depth <= budget or not budget):
                 # A single lane may do its other multiplications in logic, so any budget works.
                 spare = max(0, budget - depth)

@@ -20,6 +20,9 @@ class Family:
     keeps_products: bool
     """Whether inferred products must be marked `keep`. Without it, Yosys 0.71 moves the register
     between a product and an adder into two DSP blocks at once, and loses its value."""
+    stacks_blocks: bool = True
+    """Whether a memory's last piece may be several blocks deep. That puts a mux before their
+    register, for which there is no time if they lie all over the chip."""
     block_cells: int = 0
     """So many logic cells are spent to save a block RAM, where those are short."""
 

@@ -62,12 +62,22 @@ class MemoryShape:
         return (2 * slices - 0.5) * word if self.writable else 1.1 * slices * word
 
     @cached_property
-    def _least_blocks(self) -> int:
+    def _blocks_by_depth(self) -> dict[int, int]:
         shapes, word = self.family.block_shapes, self.width
         if self.banks > 1:
             shapes = tuple(shape for shape in shapes if shape[1] in self.family.masked_widths)
             word = self.banks * (self.width + -self.width % self.family.mask_bits)
-        return min(-(-self.depth // d) * -(-word // w) for d, w in shapes)
+        return {d: -(-self.depth // d) * -(-word // w) for d, w in shapes}
+
+    @cached_property
+    def _least_blocks(self) -> int:
+        return min(self._blocks_by_depth.values())
+
+    @cached_property
+    def is_stacked(self) -> bool:
+        """Whether it takes the fewest blocks only if they are shallower than it is."""
+        deep = [count for depth, count in self._blocks_by_depth.items() if depth >= self.depth]
+        return self.style == "block" and self._least_blocks not in deep
 
     @cached_property
     def pieces(self) -> list[Piece]:
@@ -90,6 +100,8 @@ class MemoryShape:
             for step in (depths if depths and self.style == "block" else [self.depth])
             for banking in bankings
         ]
+        if not self.family.stacks_blocks:
+            splits = [split for split in splits if not any(p.shape.is_stacked for p in split)]
         return min(splits, key=lambda split: (_blocks(split), len({p.words for p in split})))
 
     @property

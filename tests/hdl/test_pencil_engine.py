@@ -107,6 +107,14 @@ def test_logic_stands_in_for_block_ram_only_where_that_is_short():
     assert tight.resources.luts > easy.resources.luts
 
 
+def test_no_mux_stands_between_a_block_and_its_register():
+    plan = compile_pencil(DESIGN.graph, DESIGN.pencil, 0, roomy(5)).plan
+    weights, usual = plan.rom(3410, 512), DESIGN.plan.rom(3410, 512)
+    assert [piece.shape.is_stacked for piece in usual.pieces] == [False, True]
+    assert [len(piece.words) for piece in weights.pieces] == [1024, 1024, 1024, 338]
+    assert weights.blocks == usual.blocks
+
+
 def test_the_generated_core_has_the_loops_ports_and_no_noise(tmp_path):
     assert generate(DESIGN, tmp_path / "rtl").context_tokens == 14
     ports = {
