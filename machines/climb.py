@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 from loopwire.machines.machine import Tokens
 
 Margins = NDArray[np.floating]
+Rating = Callable[[Tokens], Margins]
+
+BYSTANDER_TRIES = 125
+BYSTANDER_GENERATIONS = 12
+"""By then such a climb has levelled off."""
+USUAL_NATS = 16
 
 
 class Space(Protocol):
@@ -21,6 +27,19 @@ class Space(Protocol):
 class Mutable(Protocol):
     def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
         """A running state near each of these."""
+
+
+@runtime_checkable
+class HasBystanders(Protocol):
+    """A machine with a search of its own for faults at positions that a step leaves alone."""
+
+    def climb_bystanders(
+        self, rng: np.random.Generator, states: Tokens, margins_of: Rating
+    ) -> tuple[Tokens, Margins]:
+        """The next state of each climb, and its margins, after `BYSTANDER_TRIES` states each.
+
+        `margins_of` rates each position, in units of which a usual margin has `USUAL_NATS`.
+        """
 
 
 def hardest(states: Tokens, margins: Margins, count: int) -> tuple[Tokens, Margins]:
@@ -43,7 +62,7 @@ def climb(
     rng: np.random.Generator,
     parents: Tokens,
     brood: int,
-    margins_of: Callable[[Tokens], Margins],
+    margins_of: Rating,
 ) -> Tokens:
     """The next `[climb, parent, position]`: of each climb's `brood` states, the hardest.
 

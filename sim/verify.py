@@ -6,7 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from loopwire.machines.climb import Margins, climb, hardest
+from loopwire.machines.climb import (
+    BYSTANDER_GENERATIONS,
+    BYSTANDER_TRIES,
+    USUAL_NATS,
+    HasBystanders,
+    Margins,
+    climb,
+    hardest,
+)
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Tokens
 from loopwire.model.model import Model
@@ -82,7 +90,7 @@ def verify(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Verification:
-    """The machine's sweeps; then, unless one is complete, random states and two searches."""
+    """The machine's sweeps; then, unless one is complete, random states and the searches."""
     for what, count in (("random", states), ("searched", search_states)):
         if not 0 <= count <= MAX_STATES:
             raise LoopwireError(f"the {what} states number 0 to {MAX_STATES:,}, not {count}")
@@ -103,6 +111,8 @@ def verify(
     _search_margins(checker, rng, generations)
     if gaps := gaps_of(model.integer_graph):
         _search_gaps(checker, rng, generations, gaps)
+    if isinstance(machine, HasBystanders):
+        _search_bystanders(checker, rng, generations, machine)
     return checker.conclude()
 
 
@@ -130,6 +140,16 @@ def _search_gaps(
         parents = climb(machine, rng, parents, _BROOD, partial(checker.gaps, gap))
 
 
+def _search_bystanders(
+    checker: "_Checker", rng: np.random.Generator, generations: int, machine: HasBystanders
+) -> None:
+    checker.begin("states of the bystander search", generations * _CLIMBS * _BROOD)
+    for generation in range(generations):
+        if not generation % BYSTANDER_GENERATIONS:
+            states = checker.model.machine.sample(rng, _CLIMBS * _BROOD // BYSTANDER_TRIES)
+        states, _ = machine.climb_bystanders(rng, states, checker.nats_by_position)
+
+
 class _Checker:
     def __init__(self, model: Model, rng: np.random.Generator, progress: Progress) -> None:
         self.model, self.progress = model, progress
@@ -145,9 +165,20 @@ class _Checker:
 
     def margins(self, states: Tokens) -> Margins:
         """Checks these states as some of the part last begun."""
+        margins = self.model.integer_graph.margins(states, self.model.machine.step(states))
+        self._record(states, margins)
+        return margins
+
+    def nats_by_position(self, states: Tokens) -> Margins:
+        """Checks these states too."""
+        graph = self.model.integer_graph
+        margins = graph.head.verdicts(graph.logits(states), self.model.machine.step(states))
+        self._record(states, margins.min(1))
+        return margins * (USUAL_NATS / self.result.usual_margin)
+
+    def _record(self, states: Tokens, margins: Margins) -> None:
         part = self.result.parts[-1]
         self.progress(f"Checking {part.name}", part.checked, self._size)
-        margins = self.model.integer_graph.margins(states, self.model.machine.step(states))
         compared = max(0, _COMPARED - part.checked)
         self._compare(states[:compared], margins[:compared])
         part.checked += len(states)
@@ -155,7 +186,6 @@ class _Checker:
         part.worst_margin = min(part.worst_margin, float(margins.min()))
         both = np.vstack([self.worst, states]), np.hstack([self._worst_margins, margins])
         self.worst, self._worst_margins = hardest(*both, _CLIMBS * _PARENTS)
-        return margins
 
     def gaps(self, gap: Gap, states: Tokens) -> Margins:
         """Checks these states too. Where their gaps are equal, the margin tells them apart."""

@@ -1,23 +1,23 @@
 """A margin search that goes on while the network changes, to find what it should train on."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from loopwire.machines.climb import Margins, Space, climb, neighbours
+from loopwire.machines.climb import BYSTANDER_GENERATIONS, Rating, Space, climb, neighbours
 from loopwire.machines.machine import Tokens
+from loopwire.machines.subleq.bystanders import climb_bystanders
 
 _PARENTS = 8
 _BROOD = 128
-_LIFETIME = 40
-"""After so many generations on average, a climb starts anew, to find another kind of state."""
 _ARCHIVED_GENERATIONS = 512
 
 
 class Climbers(nn.Module):
     """An archive of earlier finds keeps those from coming back."""
+
+    _LIFETIME = 40
+    """After so many generations on average, a climb starts anew, to find another kind of state."""
 
     parents: Tensor
     archive: Tensor
@@ -30,13 +30,16 @@ class Climbers(nn.Module):
         parents = states[: climbs * _PARENTS].reshape(climbs, _PARENTS, -1)
         self.register_buffer("parents", torch.tensor(parents))
 
-    def advance(self, rng: np.random.Generator, margins_of: Callable[[Tokens], Margins]) -> None:
+    def advance(self, rng: np.random.Generator, margins_of: Rating) -> None:
         parents, archive = self.parents.numpy(force=True), self.archive.numpy(force=True)
-        for ended in np.flatnonzero(rng.random(len(parents)) < 1 / _LIFETIME):
+        for ended in np.flatnonzero(rng.random(len(parents)) < 1 / self._LIFETIME):
             parents[ended] = self._space.sample(rng, _PARENTS)
-        parents = climb(self._space, rng, parents, _BROOD, margins_of)
+        parents = self._climb(rng, parents, margins_of)
         self.parents.copy_(torch.from_numpy(parents))
         self.archive.copy_(torch.from_numpy(np.vstack([parents[:, 0], archive[: -len(parents)]])))
+
+    def _climb(self, rng: np.random.Generator, parents: Tokens, margins_of: Rating) -> Tokens:
+        return climb(self._space, rng, parents, _BROOD, margins_of)
 
     def draw(self, rng: np.random.Generator, count: int, mined_share: float) -> Tokens:
         """Fresh states, the hardest known, and neighbours of those and of archived ones."""
@@ -45,3 +48,15 @@ class Climbers(nn.Module):
         sources = [rng.choice(each, mined) for each in (parents, self.archive.numpy(force=True))]
         near = neighbours(self._space, rng, rng.permutation(np.vstack(sources)), mined - len(found))
         return rng.permutation(np.vstack([found, near, self._space.sample(rng, count - mined)]))
+
+
+class BystanderClimbers(Climbers):
+    """Its states are SUBLEQ's, each followed by one of the cells that do worst in it."""
+
+    _LIFETIME = BYSTANDER_GENERATIONS
+
+    def _climb(self, rng: np.random.Generator, parents: Tokens, margins_of: Rating) -> Tokens:
+        states, margins = climb_bystanders(rng, parents[:, 0, :-1], margins_of)
+        # The worst cell takes most places, the next fewer.
+        foci = margins.argsort(1)[:, np.arange(_PARENTS) ** 2 // (2 * _PARENTS)]
+        return np.dstack([states[:, None].repeat(_PARENTS, 1), foci])

@@ -21,8 +21,8 @@ WIDTH = 22
 MACHINES = {"saturate": Subleq, "wrap": WrappingSubleq}
 
 _DEPTH = 4
-_LATER_STAGES = {Hardening: 8, Sharpening: 16}
-"""Each takes one step for so many of the first stage."""
+_LATER_STAGES = {Hardening: (8, 4e-4), Sharpening: (16, 3e-4)}
+"""Each takes one step for so many of the first stage, and has a rate for Muon."""
 
 
 def encoder_shape(
@@ -84,10 +84,10 @@ def train_subleq(
         identity=f"{machine}, {shape}",
         **run,
     )
-    for stage, divisor in _LATER_STAGES.items():
+    for stage, (divisor, rate) in _LATER_STAGES.items():
         task, history = fit(
             partial(stage, machine, shape, task.network.checkpoint()),
-            Settings(steps=-(-steps // divisor), seed=seed, muon_rate=4e-4, adam_rate=2e-4),
+            Settings(steps=-(-steps // divisor), seed=seed, muon_rate=rate, adam_rate=rate / 2),
             Path(output),
             finish if stage is Sharpening else None,
             identity=f"{machine}, {shape}, after {steps} steps",

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from loopwire.machines.climb import Margins
 from loopwire.machines.machine import Tokens
 from loopwire.machines.subleq.machine import Subleq
-from loopwire.train.climbers import Climbers
+from loopwire.train.climbers import BystanderClimbers, Climbers
 from loopwire.train.decisions import decision_loss
 from loopwire.train.encoder import Encoder, EncoderShape, Inside
 from loopwire.train.mining import Miner
@@ -133,22 +133,25 @@ class Hardening(Stage):
         self.network.load_checkpoint(learned)
         self.climbers = Climbers(_Focused(machine), self._CLIMBS)
 
-    def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
-        def excerpts(states: Tokens, shown: int) -> Lesson:
-            return lesson(self.machine, rng, states[:, :-1], states[:, -1], shown)
+    def _excerpts(self, rng: np.random.Generator, focused: Tokens, shown: int) -> Lesson:
+        return lesson(self.machine, rng, focused[:, :-1], focused[:, -1], shown)
 
+    def _draw(self, rng: np.random.Generator) -> Tokens:
+        return self.climbers.draw(rng, self._GENERATION_STEPS * _BATCH, self._MINED)
+
+    def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
         @torch.no_grad()
         def margins_of(states: Tokens) -> Margins:
             """Less the blur, so that the search looks for leaks too."""
-            (batch,) = self._batches(excerpts(states, _EXCERPT - 1), 1)
+            (batch,) = self._batches(self._excerpts(rng, states, _EXCERPT - 1), 1)
             logits, insides = self.network(batch.tokens, batch.places, Noise())
             margins = (logits * self.network.signs[batch.successors]).amin((1, 2))
             return np.asarray((margins - _blur(leaks(batch, insides))).numpy(force=True))
 
         while True:
             self.climbers.advance(rng, margins_of)
-            states = self.climbers.draw(rng, self._GENERATION_STEPS * _BATCH, self._MINED)
-            for batch in self._batches(excerpts(states, _EXCERPT), self._GENERATION_STEPS):
+            drawn = self._excerpts(rng, self._draw(rng), _EXCERPT)
+            for batch in self._batches(drawn, self._GENERATION_STEPS):
                 yield self._grade(batch, self._NOISE).loss
 
 
@@ -156,11 +159,15 @@ class Sharpening(Hardening):
     """Goes on hardening, and widens the gaps between attention scores in whole states.
 
     Until a head flips to another key, the logits show nothing of a shrinking gap. So each kind of
-    gap has a climb of its own.
+    gap has a climb of its own. Other climbs guard the cells that a step leaves alone, whose
+    margins would pay for the wider gaps.
     """
 
     _LEAD = 4.0
     """Without it the gaps would grow at the cost of the margins."""
+
+    _BYSTANDER_CLIMBS = 8
+    _BYSTANDER_BATCH = 64
 
     _GAP = 5.0
     _GAP_WEIGHT = 0.03
@@ -173,6 +180,22 @@ class Sharpening(Hardening):
     def __init__(self, machine: Subleq, shape: EncoderShape, learned: dict[str, Any]) -> None:
         super().__init__(machine, shape, learned)
         self.gap_climbers = Climbers(machine, 2 * len(shape.heads))
+        self.bystanders = BystanderClimbers(_Focused(machine), self._BYSTANDER_CLIMBS)
+
+    def _draw(self, rng: np.random.Generator) -> Tokens:
+        self.bystanders.advance(rng, self._margins_by_position)
+        found = self.bystanders.draw(rng, self._GENERATION_STEPS * self._BYSTANDER_BATCH, 1)
+        return rng.permutation(np.vstack([found, super()._draw(rng)]))
+
+    @torch.no_grad()
+    def _margins_by_position(self, states: Tokens) -> Margins:
+        places = torch.arange(self.machine.positions, device=self.device)
+        steps = torch.from_numpy(np.stack([states, self.machine.step(states)])).to(self.device)
+        margins = [
+            (self.network(tokens, places, Noise())[0] * self.network.signs[successors]).amin(2)
+            for tokens, successors in steps.chunk(-(-len(states) // _BATCH), 1)
+        ]
+        return np.asarray(torch.cat(margins).numpy(force=True))
 
     def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
         return map(torch.add, super().losses(rng, done), self._gap_losses(rng))

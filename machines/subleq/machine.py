@@ -8,6 +8,7 @@ import numpy as np
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Guard, Tokens
+from loopwire.machines.subleq.bystanders import climb_bystanders
 from loopwire.machines.subleq.mutation import mutate_states
 from loopwire.machines.subleq.sampler import sample_states
 from loopwire.machines.subleq.sweeps import address_sweep, operand_sweep
@@ -91,6 +92,8 @@ class Subleq:
     def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
         """A running state near each of these."""
         return mutate_states(rng, states)
+
+    climb_bystanders = staticmethod(climb_bystanders)
 
     def sweeps(self) -> tuple[Sweep, ...]:
         return operand_sweep(self.cells), address_sweep(self.cells)

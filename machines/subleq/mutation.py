@@ -17,23 +17,23 @@ def mutate_states(rng: np.random.Generator, states: Tokens) -> Tokens:
     count, cells = len(states), states.shape[1] - 1
     limits = cells - 2, cells, cells, VOCABULARY, VOCABULARY, VOCABULARY
     parts = [
-        np.where(rng.random(count) < _PART_CHANGED, _nudged(rng, part) % limit, part)
+        np.where(rng.random(count) < _PART_CHANGED, nudged(rng, part) % limit, part)
         for part, limit in zip(Instructions.of(states), limits, strict=True)
     ]
     # Moving both operands together keeps their difference.
-    offset = (rng.random(count) < _PART_CHANGED) * _nudged(rng, np.zeros(count, np.int64))
+    offset = (rng.random(count) < _PART_CHANGED) * nudged(rng, np.zeros(count, np.int64))
     parts[-2:] = (to_token(operand + offset) for operand in parts[-2:])
 
     # Attention that leaks does most harm when many cells pull the same way.
     model = states[np.arange(count), rng.integers(0, cells + 1, count)][:, None]
     bit = 1 << rng.integers(0, 8, (count, 1))
     alike = np.where(rng.random((count, 1)) < 0.5, model, states & ~bit | model & bit)
-    others = np.where(rng.random((count, 1)) < _ALIKE, alike, _nudged(rng, states))
+    others = np.where(rng.random((count, 1)) < _ALIKE, alike, nudged(rng, states))
     changed = rng.random(states.shape) < rng.choice(_CELLS_CHANGED, (count, 1))
     return Instructions(*parts).written_into(np.where(changed, others, states))
 
 
-def _nudged(rng: np.random.Generator, tokens: Tokens) -> Tokens:
+def nudged(rng: np.random.Generator, tokens: Tokens) -> Tokens:
     """Each with a bit flipped, one more or less, or drawn anew."""
     kind, draw = rng.integers(0, 3, tokens.shape), rng.integers(0, VOCABULARY, tokens.shape)
     return to_token(np.choose(kind, [tokens ^ 1 << (draw & 7), tokens + (draw & 2) - 1, draw]))

@@ -12,7 +12,7 @@ def test_train_quantize_tune_and_verify_a_network_that_is_still_wrong(loopwire):
 
     Path("m-failure.sq").write_text("mine")
     verified = loopwire("verify m --states 100 --search-states 2000 --json")
-    assert (verified.status, verified.json["checked"]) == (1, 65_536 + 2 * 4 * 4 + 100 + 2 * 2000)
+    assert (verified.status, verified.json["checked"]) == (1, 65_536 + 2 * 4 * 4 + 100 + 3 * 2000)
     assert verified.json.keys() >= {"parameters", "wrong", "changed", "worst_margin"}
     assert Path("m-failure.sq").read_text() == "mine"
     assert "is an input" in loopwire("verify m --failure m").err

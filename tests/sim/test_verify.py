@@ -42,9 +42,9 @@ def test_a_complete_sweep_is_a_proof_unless_one_state_is_wrong(model, odd):
 
 
 def test_the_search_finds_smaller_margins_than_sampling(model):
-    found = verify(replace(model, machine=Unswept()), states=3000, search_states=6000)
-    random, search, _ = found.parts
-    assert [part.checked for part in found.parts] == [3000, 6000, 6000]
+    found = verify(replace(model, machine=Unswept()), states=3000, search_states=4000)
+    random, search, *_ = found.parts
+    assert [part.checked for part in found.parts] == [3000, 4000, 4000, 4000]
     assert (found.wrong, found.changed, found.proved) == (0, 0, False)
     assert list(found.least_gaps) == [f"layers.{layer}.attn" for layer in range(4)]
     assert min(found.least_gaps.values()) > 100
@@ -56,7 +56,7 @@ def test_the_search_finds_smaller_margins_than_sampling(model):
 def test_only_the_attention_search_finds_a_head_that_seldom_flips(model, monkeypatch):
     graph = model.integer_graph
     keys = graph.by_name["layers.3.attn.k"]
-    damage = np.random.default_rng(0).integers(-40, 41, keys.weight.shape)
+    damage = np.random.default_rng(0).integers(-46, 47, keys.weight.shape)
     damaged = replace(keys, weight=(keys.weight + damage).clip(-127, 127))
     graph = replace(graph, ops=tuple(damaged if op is keys else op for op in graph.ops))
     # To be quick, all the climbing goes to this head.
@@ -65,7 +65,7 @@ def test_only_the_attention_search_finds_a_head_that_seldom_flips(model, monkeyp
 
     broken = replace(model, machine=Unswept(), integer_graph=graph)
     found = verify(broken, states=1000, search_states=4000)
-    assert [part.wrong > 0 for part in found.parts] == [False, False, True]
+    assert [part.wrong > 0 for part in found.parts] == [False, False, True, False]
     assert found.changed >= found.wrong
     worst = np.array([found.worst_state])
     assert not np.array_equal(graph.step(worst), model.machine.step(worst))
