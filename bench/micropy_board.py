@@ -47,9 +47,10 @@ def add_run(figures, part, run):
         figures.add(f"{part}: {count}, simulated", getattr(run, count) or 0)
 
 
-def route(figures, model, multipliers):
+def route(figures, model, options):
     """Returns the clock."""
-    report = build(model, OUTPUT / "micropy", BOARD, multipliers=multipliers, progress=progress)
+    asked = {"multipliers": options.multipliers, "clock_mhz": options.clock_mhz}
+    report = build(model, OUTPUT / "micropy", BOARD, **asked, progress=progress)
     figures.add("build: clock", report.clock_mhz, at_least=BOARD.clock_mhz)
     figures.add("build: MHz, routed", report.fmax_mhz, at_least=report.clock_mhz)
     figures.add("build: multipliers, routed", report.multipliers)
@@ -64,6 +65,7 @@ def main():
     arguments.set_defaults(model="micropy")
     arguments.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments.add_argument("--multipliers", type=int, help="fewer route sooner")
+    arguments.add_argument("--clock-mhz", type=float, help="to try first; a miss routes again")
     options = arguments.parse_args()
     model = load_model(options.model)
     design = design_for(model, BOARD, multipliers=options.multipliers)
@@ -78,7 +80,7 @@ def main():
                 add_run(figures, "clocks", run)
         if "build" in options.parts:
             with timed(figures, "build"):
-                mhz, label = route(figures, model, options.multipliers), "routed"
+                mhz, label = route(figures, model, options), "routed"
         if "solver" in options.parts:
             with timed(figures, "solver"):
                 run = run_micropy(model, "sat-solve", on_rtl(design, progress=progress))

@@ -37,7 +37,7 @@ def _show(report: "Report", *, as_json: bool) -> None:
     lines = [
         f"Wrote {report.output}: {report.parameters:,} parameters, "
         f"in {report.seconds / 60:.1f} minutes{resumed}. The loss is plotted in {report.plot}.",
-        f"Of {report.checked:,} fresh states, {report.wrong:,} are wrong.",
+        f"Of {report.checked:,} fresh steps of the machine, {report.wrong:,} are wrong.",
     ]
     show(asdict(report), lines, as_json=as_json)
 

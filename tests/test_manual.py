@@ -13,7 +13,7 @@ from loopwire.cli.main import app, main
 from loopwire.machines.micropy import loader as micropy
 from loopwire.machines.subleq import program as subleq
 from loopwire.machines.turing import loader as turing
-from loopwire.model.model import BUNDLED, bundled_models
+from loopwire.model.model import BUNDLED
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -55,14 +55,8 @@ def status_of(line):
     return ending.value.code
 
 
-def require_model(text):
-    if "micropy" in text and "micropy" not in bundled_models():
-        pytest.skip("no model is bundled")
-
-
 @pytest.mark.parametrize("line", TOUR)
 def test_the_readmes_tour(line):
-    require_model(line)
     assert status_of(line) == 0
 
 
@@ -80,7 +74,6 @@ def test_the_readmes_pipeline(verilator):
     ("model", "programs"), [("subleq", subleq), ("turing", turing), ("micropy", micropy)]
 )
 def test_every_bundled_program_runs_on_its_network(model, programs):
-    require_model(model)
     for name in programs.bundled_programs():
         assert status_of(f"run {model} {name}") == 0, name
 
@@ -113,7 +106,6 @@ def run_examples(page, only_imports=False):
 @pytest.mark.parametrize("page", sorted(p.name for p in PAGES if blocks(PAGES[p], "python")))
 def test_python_examples(page, request, monkeypatch):
     monkeypatch.setattr("loopwire.quantize.text._CHOICE_COUNTS", (512, 512))
-    require_model(page)
     if page == "api.md":
         request.getfixturevalue("verilator")
     if page == "text.md":

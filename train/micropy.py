@@ -1,36 +1,37 @@
 """Training a MicroPy computer, on the steps of random programs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from loopwire.machines.micropy.machine import USUAL_SIZES
+from loopwire.machines.micropy.machine import USUAL_SIZES, MicroPy
 from loopwire.machines.micropy.trials import trials
 from loopwire.model.importers import import_checkpoint
 from loopwire.model.packed import answers
 from loopwire.model.progress import Progress, silent
 from loopwire.train.limits import MAX_HIDDEN, MAX_LAYERS, MAX_WIDTH, require_within
+from loopwire.train.micropy_mining import Archiving, Miner, Repeating
 from loopwire.train.micropy_network import HEADS, Network
 from loopwire.train.micropy_task import Interpreting, Stage
 from loopwire.train.report import Report, fresh_check, parameter_count, reported
-from loopwire.train.trainer import Settings, fit
+from loopwire.train.trainer import History, Settings, fit
 
 STEPS = 40_000
 WIDTH, HIDDEN = 128, (128, 176, 144, 144)
 
-_LEARNING = Stage(sizes=(2, 3, 3, 4, 4, 6, 8), code_weights=(1.5, 0.3), pressed_from=0.1)
+_SMALL_SIZES = (2, 3, 3, 4, 4, 6, 8)
 """Small programs teach the same exact matches as large ones, behind shorter prefixes."""
-_HARDENING = Stage(sizes=USUAL_SIZES[:-2], code_weights=(0.03, 0.03), pressed_from=0, lead=7)
-_STEPS_PER_HARDENING_STEP = 4
+_LARGER_SIZES = USUAL_SIZES[:-2]
 
-
-def hardening_settings(steps: int, seed: int) -> Settings:
-    """For a network that has learned for `steps`."""
-    count = -(-steps // _STEPS_PER_HARDENING_STEP)
-    return Settings(steps=count, seed=seed, muon_rate=2.5e-4, adam_rate=1.25e-4, decay_from=0)
+_STAGES = (
+    (1, 5e-3, partial(Repeating, _SMALL_SIZES), Stage(code_weights=(1.5, 0.3), pressed_from=0.1)),
+    (4, 2.5e-4, partial(Repeating, _LARGER_SIZES), Stage(code_weights=(0.03, 0.03), lead=7)),
+    (5, 2e-4, partial(Archiving, _LARGER_SIZES), Stage(code_weights=(0.02, 0.02), lead=8)),
+)
+"""For each: by what the steps are divided, Muon's rate, and what it trains on and toward."""
 
 
 def _require_shape(width: int, hidden: Sequence[int]) -> None:
@@ -55,25 +56,27 @@ def train_micropy(
     """
     hidden = list(hidden) * (len(HIDDEN) if len(hidden) == 1 else 1)
     _require_shape(width, hidden)
-    run: dict[str, Any] = {"device": device, "progress": progress}
-    identity = f"micropy, width {width}, MLPs {hidden}"
-    learned, history = fit(
-        lambda: Interpreting(Network(width, hidden), _LEARNING),
-        Settings(steps=steps, seed=seed, muon_rate=0.005, adam_rate=0.0025, decay_from=0),
-        Path(output),
-        None,
-        identity=identity,
-        **run,
-    )
-    task, history = fit(
-        lambda: Interpreting(learned.network, _HARDENING),
-        hardening_settings(steps, seed),
-        Path(output),
-        lambda task, path: torch.save(task.network.checkpoint(), path),
-        identity=f"{identity}, after {steps} steps",
-        after=history,
-        **run,
-    )
-    graph, runs = import_checkpoint(output), trials(task.machine, *fresh_check(history))
+    network, history = None, History()
+
+    def create(miner: Callable[[], Miner], stage: Stage) -> Interpreting:
+        return Interpreting(network or Network(width, hidden), miner(), stage)
+
+    def finish(task: Interpreting, path: Path) -> None:
+        torch.save(task.network.checkpoint(), path)
+
+    for number, (divisor, rate, miner, stage) in enumerate(_STAGES, 1):
+        count = -(-steps // divisor)
+        task, history = fit(
+            partial(create, miner, stage),
+            Settings(steps=count, seed=seed, muon_rate=rate, adam_rate=rate / 2, decay_from=0),
+            Path(output),
+            finish if number == len(_STAGES) else None,
+            identity=f"micropy, width {width}, MLPs {hidden}, {steps} steps",
+            after=history,
+            device=device,
+            progress=progress,
+        )
+        network = task.network
+    graph, runs = import_checkpoint(output), trials(MicroPy(), *fresh_check(history))
     right = np.concatenate([each.least(answers(graph, each.pack).margins) > 0 for each in runs])
     return reported(history, Path(output), parameter_count(task.network), right)

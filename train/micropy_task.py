@@ -6,27 +6,22 @@ alone. Once it has learned, that is what its softmax gives too.
 
 import random
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from loopwire.machines.micropy.language import Program
-from loopwire.machines.micropy.machine import MicroPy
-from loopwire.machines.micropy.packing import Pack
+from loopwire.machines.micropy.machine import CONTEXT
 from loopwire.machines.micropy.tokens import KIND_SHIFT
 from loopwire.model.importers.micropy import FIELDS
 from loopwire.train.decisions import decision_loss
 from loopwire.train.micropy_hints import HIDDEN, WINDOWS, Lesson, gap_loss, lead_loss, lesson
+from loopwire.train.micropy_mining import Miner
 from loopwire.train.micropy_network import WINDOW_HEADS, Network
 from loopwire.train.noise import Noise
 from loopwire.train.trainer import Task
 
-_BATCH_TOKENS, _PACK_TOKENS, _PACKS_PER_RUN = 1100, 160, 2
-_MINED = 2
-"""How many of a batch's hardest programs are in the next one too."""
 _WINDOW_QUERIES = 32
 
 _HINT_WEIGHT, _GAP = 0.5, 8.0
@@ -37,15 +32,14 @@ _NOISE = Noise(values=3 * _REACH / 512, weights=1 / 96)
 
 
 class Stage(NamedTuple):
-    """The codes' weight falls from the first to the last. `sizes` are those of the programs.
+    """The codes' weight falls from the first to the last.
 
     The gap and the noise grow until `pressed_from` of the steps are done. `lead` is how much of a
     logit's margin counts for nothing, so that a token teaches long before it is wrong.
     """
 
-    sizes: tuple[int, ...]
     code_weights: tuple[float, float]
-    pressed_from: float
+    pressed_from: float = 0
     lead: float = 0
 
 
@@ -60,39 +54,30 @@ class Grades(NamedTuple):
 
 
 class Interpreting(Task):
-    def __init__(self, network: Network, stage: Stage) -> None:
+    def __init__(self, network: Network, miner: Miner, stage: Stage) -> None:
         super().__init__()
-        self.machine, self.network, self._stage = MicroPy(), network, stage
+        self.network, self.miner, self._stage = network, miner, stage
 
     def matrices(self) -> list[nn.Parameter]:
         return self.network.matrices()
 
     def losses(self, rng: np.random.Generator, done: float) -> Iterator[Tensor]:
-        scalar_rng, hardest = random.Random(int(rng.integers(2**63))), list[Program]()
+        scalar_rng = random.Random(int(rng.integers(2**63)))
+        self.miner.begin_round()
         pressure = 1 if done >= self._stage.pressed_from else done / self._stage.pressed_from
         gap, noise = pressure * _GAP, Noise(*(pressure * step for step in _NOISE))
         first, last = self._stage.code_weights
         code_weight = first ** (1 - done) * last**done
         while True:
-            programs, packs = zip(*self._draw(scalar_rng, hardest), strict=True)
+            packs = self.miner.draw(scalar_rng)
             batch = lesson(packs, self.device)
             grades = self.grade(batch, noise, gap)
             by_row = grades.decisions + _HINT_WEIGHT * (grades.frames + grades.entries)
             by_pack = torch.split(by_row.detach(), [len(each.asked) for each in packs])
-            worst = torch.stack([part.max() for part in by_pack])
-            hardest = [programs[index] for index in worst.argsort()[-_MINED:]]
+            self.miner.note(torch.stack([part.max() for part in by_pack]))
             windows = self.grade_windows(batch.tokens, noise, 2 * gap)
             aids = _HINT_WEIGHT * windows.mean() + code_weight * grades.codes + grades.outliers
             yield by_row.mean() + aids
-
-    def _draw(self, rng: random.Random, again: list[Program]) -> Iterator[tuple[Program, Pack]]:
-        """A batch: these programs under new names, and then fresh ones."""
-        tokens = 0
-        while tokens < _BATCH_TOKENS:
-            program = again.pop() if again else self.machine.random_program(rng, self._stage.sizes)
-            for passes in islice(self.machine.packs(program, rng, _PACK_TOKENS), _PACKS_PER_RUN):
-                tokens += len(passes.asked)
-                yield program, passes
 
     def grade(self, batch: Lesson, noise: Noise, gap: float) -> Grades:
         network = self.network
@@ -131,7 +116,7 @@ class Interpreting(Task):
     def grade_windows(self, tokens: Tensor, noise: Noise, gap: float) -> Tensor:
         """At the end of a whole context of shuffled tokens: the first layer sees no order."""
         network, heads = self.network, self.network.heads[0]
-        places = torch.arange(self.machine.positions, device=self.device)
+        places = torch.arange(CONTEXT, device=self.device)
         askers, tokens = places[-_WINDOW_QUERIES:], tokens[torch.randint_like(places, len(tokens))]
         stream = network.embedded(tokens)
         queries = noise.linear(heads.query, stream[askers]).view(len(askers), WINDOW_HEADS, -1)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from loopwire.machines.micropy import tokens as t
-from loopwire.model.model import bundled_models, save_model
+from loopwire.model.model import save_model
 from loopwire.model.packed import Answers
 from loopwire.sim import micropy_lockstep, micropy_verify
 from tests.micropys import right_answers, untrained
@@ -69,7 +69,6 @@ def test_bad_input(loopwire, saved, line, cause):
     assert result.status == 2 and cause in result.err
 
 
-@pytest.mark.skipif("micropy" not in bundled_models(), reason="no model is bundled")
 @pytest.mark.parametrize(
     ("example", "letter", "bits"),
     [("copy", "b", "101"), ("flip", "a", "01"), ("add", "c", "0011"), ("sat-check", "x", "010")],

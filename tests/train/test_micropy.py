@@ -9,14 +9,13 @@ from loopwire.machines.micropy import tokens as t
 from loopwire.machines.micropy.machine import MicroPy
 from loopwire.model.importers import import_with_machine
 from loopwire.model.packed import Packed
-from loopwire.train import micropy_task
+from loopwire.train import micropy_mining
 from loopwire.train.api import train
 from loopwire.train.micropy_hints import gap_loss, lesson
+from loopwire.train.micropy_mining import Archiving, Repeating
 from loopwire.train.micropy_network import WINDOW_HEADS, Network
 from loopwire.train.micropy_task import Interpreting, Stage
 from loopwire.train.noise import Noise
-
-STAGE = Stage(sizes=(3,), code_weights=(1, 1), pressed_from=0)
 
 
 def some_packs(count):
@@ -33,7 +32,7 @@ def saved(tmp_path):
 
 
 def test_a_short_run_learns_and_writes_a_checkpoint(tmp_path, monkeypatch):
-    monkeypatch.setattr(micropy_task, "_BATCH_TOKENS", 60)
+    monkeypatch.setattr(micropy_mining, "_BATCH_TOKENS", 60)
     first = train("micropy", tmp_path / "a.pt", width=24, hidden=[16], steps=1)
     later = train("micropy", tmp_path / "b.pt", width=24, hidden=[16], steps=100)
     assert later.loss < first.loss
@@ -72,6 +71,26 @@ def test_each_hinted_row_is_in_the_context():
     assert (batch.tokens[batch.look_ups[1].reads[~batch.look_ups[1].finds]] == t.START).all()
 
 
+def test_the_hardest_program_comes_back_under_new_names():
+    miner, rng = Repeating((4,)), random.Random(0)
+    miner.begin_round()
+    packs = miner.draw(rng)
+    miner.note(-torch.arange(len(packs)))
+    again = miner.draw(rng)[0]
+    assert np.array_equal(again.positions, packs[0].positions)
+    assert not np.array_equal(again.tokens, packs[0].tokens)
+
+
+def test_an_archived_pack_comes_back_under_its_own_names_after_a_resume():
+    miner, resumed, rng = Archiving((4,)), Archiving((4,)), random.Random(0)
+    packs = miner.draw(rng)
+    for _ in range(len(miner.archive)):
+        miner.note(torch.arange(len(packs)) == len(packs) - 1)
+    resumed.load_state_dict(miner.state_dict())
+    replays = [each for _ in range(3) for each in resumed.draw(rng)[:3]]
+    assert any(np.array_equal(each.tokens, packs[-1].tokens) for each in replays)
+
+
 def test_a_lead_below_the_gap_costs():
     scores, wanted = torch.tensor([[4.0, 0.0], [20.0, 0.0]]), torch.tensor([0, 0])
     short, wide = gap_loss(scores, wanted, 8)
@@ -79,7 +98,7 @@ def test_a_lead_below_the_gap_costs():
 
 
 def test_every_tensor_is_made_on_the_network_s_device(saved):
-    task = Interpreting(saved[0], STAGE).to("meta")
+    task = Interpreting(saved[0], Repeating((3,)), Stage(code_weights=(1, 1))).to("meta")
     batch, noise = lesson(some_packs(2), task.device), Noise(0.1, 0.1)
     grades = *task.grade(batch, noise, 1), task.grade_windows(batch.tokens, noise, 1)
     assert {grade.device.type for grade in grades} == {"meta"}
