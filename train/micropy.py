@@ -26,7 +26,7 @@ _SMALL_SIZES = (2, 3, 3, 4, 4, 6, 8)
 """Small programs teach the same exact matches as large ones, behind shorter prefixes."""
 _LARGER_SIZES = USUAL_SIZES[:-2]
 
-_STAGES = (
+_STAGES: tuple[tuple[int, float, Callable[[], Miner], Stage], ...] = (
     (1, 5e-3, partial(Repeating, _SMALL_SIZES), Stage(code_weights=(1.5, 0.3), pressed_from=0.1)),
     (4, 2.5e-4, partial(Repeating, _LARGER_SIZES), Stage(code_weights=(0.03, 0.03), lead=7)),
     (5, 2e-4, partial(Archiving, _LARGER_SIZES), Stage(code_weights=(0.02, 0.02), lead=8)),

@@ -77,3 +77,22 @@ def test_the_bundled_model_runs_the_examples(loopwire, example, letter, bits):
     run = loopwire(f"run micropy {example} --json")
     found = [run.json["attributes"][f"{letter}{n}"]["bit"] == "true_" for n in range(len(bits))]
     assert run.status == 0 and run.json["halted"] and found == [bit == "1" for bit in bits]
+
+
+def test_the_bundled_model_runs_24_objects_8_attributes_and_12_functions(loopwire, tmp_path):
+    def linked(number, attribute):
+        return f"o{(number + attribute + 1) % 24}"
+
+    facts = [
+        f'(Obj("o{number}"), Attr("a{attribute}"), Obj("{linked(number, attribute)}"))'
+        for number in range(24)
+        for attribute in range(8)
+    ]
+    lines = [f"facts = [{', '.join(facts)}]", 'program = f0(Obj("o0"))', "def f12(x): return x"]
+    for n in range(12):
+        step = f'f{n + 1}(LookupAttr(x, Attr("a{n % 8}")))'
+        lines.append(f'def f{n}(x): return Seq(Assert(x, Attr("a{(n + 1) % 8}"), x), {step})')
+    (tmp_path / "large.micropy").write_text("\n".join(lines))
+    run = loopwire(f"run micropy {tmp_path / 'large.micropy'} --json").json
+    assert (run["result"], run["mismatches"]) == ("o22", 0)
+    assert run["attributes"]["o0"]["a1"] == "o0"
