@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from loopwire.train.micropy_mining import Archiving, Miner, Repeating
 from loopwire.train.micropy_network import HEADS, Network
 from loopwire.train.micropy_task import Interpreting, Stage
 from loopwire.train.report import Report, fresh_check, parameter_count, reported
-from loopwire.train.trainer import History, Settings, fit
+from loopwire.train.trainer import NextStage, Settings, fit
 
 STEPS = 40_000
 WIDTH, HIDDEN = 128, (128, 176, 144, 144)
@@ -26,12 +27,24 @@ _SMALL_SIZES = (2, 3, 3, 4, 4, 6, 8)
 """Small programs teach the same exact matches as large ones, behind shorter prefixes."""
 _LARGER_SIZES = USUAL_SIZES[:-2]
 
-_STAGES: tuple[tuple[int, float, Callable[[], Miner], Stage], ...] = (
-    (1, 5e-3, partial(Repeating, _SMALL_SIZES), Stage(code_weights=(1.5, 0.3), pressed_from=0.1)),
-    (4, 2.5e-4, partial(Repeating, _LARGER_SIZES), Stage(code_weights=(0.03, 0.03), lead=7)),
-    (5, 2e-4, partial(Archiving, _LARGER_SIZES), Stage(code_weights=(0.02, 0.02), lead=8)),
+
+class _Recipe(NamedTuple):
+    """Of one stage: by what the steps are divided, Muon's rate, and what it trains on and to."""
+
+    divisor: int
+    rate: float
+    miner: Callable[[], Miner]
+    stage: Stage
+
+    def after(self, before: Interpreting) -> Interpreting:
+        return Interpreting(before.network, self.miner(), self.stage)
+
+
+_RECIPES = (
+    _Recipe(1, 5e-3, partial(Repeating, _SMALL_SIZES), Stage((1.5, 0.3), pressed_from=0.1)),
+    _Recipe(4, 2.5e-4, partial(Repeating, _LARGER_SIZES), Stage((0.03, 0.03), lead=7)),
+    _Recipe(5, 2e-4, partial(Archiving, _LARGER_SIZES), Stage((0.02, 0.02), lead=8)),
 )
-"""For each: by what the steps are divided, Muon's rate, and what it trains on and toward."""
 
 
 def _require_shape(width: int, hidden: Sequence[int]) -> None:
@@ -56,27 +69,26 @@ def train_micropy(
     """
     hidden = list(hidden) * (len(HIDDEN) if len(hidden) == 1 else 1)
     _require_shape(width, hidden)
-    network, history = None, History()
+    identity = f"micropy, width {width}, MLPs {hidden}, {steps} steps"
 
-    def create(miner: Callable[[], Miner], stage: Stage) -> Interpreting:
-        return Interpreting(network or Network(width, hidden), miner(), stage)
+    def settings(recipe: _Recipe) -> Settings:
+        count, rate = -(-steps // recipe.divisor), recipe.rate
+        return Settings(steps=count, seed=seed, muon_rate=rate, adam_rate=rate / 2, decay_from=0)
 
     def finish(task: Interpreting, path: Path) -> None:
         torch.save(task.network.checkpoint(), path)
 
-    for number, (divisor, rate, miner, stage) in enumerate(_STAGES, 1):
-        count = -(-steps // divisor)
-        task, history = fit(
-            partial(create, miner, stage),
-            Settings(steps=count, seed=seed, muon_rate=rate, adam_rate=rate / 2, decay_from=0),
-            Path(output),
-            finish if number == len(_STAGES) else None,
-            identity=f"micropy, width {width}, MLPs {hidden}, {steps} steps",
-            after=history,
-            device=device,
-            progress=progress,
-        )
-        network = task.network
+    first, *later = _RECIPES
+    task, history = fit(
+        lambda: Interpreting(Network(width, hidden), first.miner(), first.stage),
+        settings(first),
+        Path(output),
+        finish,
+        identity=identity,
+        then=[NextStage(recipe.after, settings(recipe), identity) for recipe in later],
+        device=device,
+        progress=progress,
+    )
     graph, runs = import_checkpoint(output), trials(MicroPy(), *fresh_check(history))
     right = np.concatenate([each.least(answers(graph, each.pack).margins) > 0 for each in runs])
     return reported(history, Path(output), parameter_count(task.network), right)

@@ -1,9 +1,7 @@
 """Training a SUBLEQ computer, on single steps of random states."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -14,14 +12,14 @@ from loopwire.train.encoder import EncoderShape
 from loopwire.train.limits import MAX_LAYERS, require_within
 from loopwire.train.report import Report, conclude_checkpoint
 from loopwire.train.subleq_tasks import Hardening, Learning, Sharpening, Stage
-from loopwire.train.trainer import Settings, fit
+from loopwire.train.trainer import NextStage, Settings, fit
 
 STEPS = 50_000
 WIDTH = 22
 MACHINES = {"saturate": Subleq, "wrap": WrappingSubleq}
 
 _DEPTH = 4
-_LATER_STAGES = {Hardening: (8, 4e-4), Sharpening: (16, 3e-4)}
+_LATER_STAGES = (Hardening, 8, 4e-4), (Sharpening, 16, 3e-4)
 """Each takes one step for so many of the first stage, and has a rate for Muon."""
 
 
@@ -74,24 +72,21 @@ def train_subleq(
         checkpoint["config"]["machine"] = machine.name
         torch.save(checkpoint | {"step": steps}, path)
 
-    run: dict[str, Any] = {"device": device, "progress": progress}
-    task: Stage
+    def later(kind: type[Hardening], divisor: int, rate: float) -> NextStage[Stage]:
+        return NextStage(
+            lambda before: kind(machine, shape, before.network.checkpoint()),
+            Settings(steps=-(-steps // divisor), seed=seed, muon_rate=rate, adam_rate=rate / 2),
+            f"{machine}, {shape}, after {steps} steps",
+        )
+
     task, history = fit(
         lambda: Learning(machine, shape),
         Settings(steps=steps, seed=seed),
         Path(output),
-        None,
+        finish,
         identity=f"{machine}, {shape}",
-        **run,
+        then=[later(*stage) for stage in _LATER_STAGES],
+        device=device,
+        progress=progress,
     )
-    for stage, (divisor, rate) in _LATER_STAGES.items():
-        task, history = fit(
-            partial(stage, machine, shape, task.network.checkpoint()),
-            Settings(steps=-(-steps // divisor), seed=seed, muon_rate=rate, adam_rate=rate / 2),
-            Path(output),
-            finish if stage is Sharpening else None,
-            identity=f"{machine}, {shape}, after {steps} steps",
-            after=history,
-            **run,
-        )
     return conclude_checkpoint(task.network, machine, history, Path(output))

@@ -2,12 +2,13 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -82,7 +83,12 @@ class History:
     resumed_at: int = 0
 
 
-_START = History()
+class NextStage(NamedTuple, Generic[SomeTask]):
+    """`create` makes its task from the trained one of the stage before."""
+
+    create: Callable[[SomeTask], SomeTask]
+    settings: Settings
+    identity: str
 
 
 def resume_path(output: Path, stage: int = 0) -> Path:
@@ -97,33 +103,41 @@ def fit(
     create: Callable[[], SomeTask],
     settings: Settings,
     output: Path,
-    finish: Callable[[SomeTask, Path], None] | None,
+    finish: Callable[[SomeTask, Path], None],
     *,
     identity: str,
-    after: History = _START,
+    then: Sequence[NextStage[SomeTask]] = (),
     device: str = "cpu",
     progress: Progress = silent,
 ) -> tuple[SomeTask, History]:
-    """Train the task that `create` makes, and have `finish(task, path)` write `output`.
+    """Train what `create` makes, `then` each stage, and have `finish(task, path)` write `output`.
 
-    Until then a resume point stands beside `output`. A later call goes on from there if its
-    settings and `identity`, which describes the task, are the same. Without `finish`, this is
-    only a stage: the next call goes on `after` its history.
+    Until then each stage has a resume point beside `output`. A later call goes on from there if
+    its settings and `identity`, which describes the task, are the same.
     """
     where = _find_device(device)
     ranks.join(where)
-    with torch.random.fork_rng([where] if where.type == "cuda" else []):
-        torch.manual_seed(settings.seed)
-        task = create().to(where)
-        run = _Run(task, settings, output, f"{identity}, {settings}", after)
-        with _threads_for(task):
-            history = run.train(silent if ranks.rank() else progress)
-    task.cpu().eval()
-    if finish is not None and not ranks.rank():
+
+    def train(
+        create: Callable[[], SomeTask], settings: Settings, identity: str, before: History
+    ) -> tuple[SomeTask, History]:
+        with torch.random.fork_rng([where] if where.type == "cuda" else []):
+            torch.manual_seed(settings.seed)
+            task = create().to(where)
+            run = _Run(task, settings, output, f"{identity}, {settings}", before)
+            with _threads_for(task):
+                history = run.train(silent if ranks.rank() else progress)
+        ranks.wait_for_all()
+        return task.cpu().eval(), history
+
+    task, history = train(create, settings, identity, History())
+    for stage in then:
+        task, history = train(partial(stage.create, task), stage.settings, stage.identity, history)
+    if not ranks.rank():
         with atomic_file(output) as scratch:
             finish(task, scratch)
-        for stage in reversed(range(history.stages)):
-            resume_path(output, stage).unlink(missing_ok=True)
+        for number in reversed(range(history.stages)):
+            resume_path(output, number).unlink(missing_ok=True)
     ranks.wait_for_all()
     return task, history
 

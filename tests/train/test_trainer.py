@@ -6,7 +6,7 @@ import torch
 from loopwire.machines.errors import LoopwireError
 from loopwire.train import trainer
 from loopwire.train.muon import Muon
-from loopwire.train.trainer import Settings, Task, fit, plot_path, resume_path
+from loopwire.train.trainer import NextStage, Settings, Task, fit, plot_path, resume_path
 
 
 class Regression(Task):
@@ -97,10 +97,10 @@ def test_muon_follows_torch():
 
 def test_a_second_stage_resumes_without_repeating_the_first(tmp_path):
     def both(path, progress):
-        settings, options = Settings(steps=100), {"identity": "stages", "progress": progress}
-        first, history = fit(Regression, settings, path, None, **options)
+        settings = Settings(steps=100)
+        options = {"then": [NextStage(lambda first: first, settings, "again")], "identity": "first"}
         task, history = fit(
-            lambda: first, settings, path, lambda _, file: file.touch(), after=history, **options
+            Regression, settings, path, lambda _, file: file.touch(), progress=progress, **options
         )
         return history.losses, task.linear.weight.tolist()
 
