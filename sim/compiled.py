@@ -15,7 +15,8 @@ from loopwire.model.progress import Progress, silent
 from loopwire.sim.cache import cached
 from loopwire.sim.circuit import SOURCE, Circuit
 from loopwire.sim.programs import find_program, run_or_explain, version_of
-from loopwire.sim.simulators import choose_simulator, verilate
+from loopwire.sim.simulators import choose_simulator
+from loopwire.sim.verilator import verilate
 
 ENGINES = ("verilator", "cxxrtl")
 
@@ -66,7 +67,7 @@ class CompiledSimulation:
             if self.simulator == "cxxrtl":
                 return _with_cxxrtl(program, folder, circuit.top)
             flags = ["-CFLAGS", "-fPIC -fvisibility=hidden", "-LDFLAGS", "-shared"]
-            return verilate(program, folder, circuit.top, [*flags, SOURCE, "harness.cpp"])
+            return verilate(program, folder, circuit.top, flags, [SOURCE, "harness.cpp"])
 
         key = "compiled", self.simulator, version_of(program), circuit.key
         self._library = ctypes.CDLL(str(cached(key, build)))

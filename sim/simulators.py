@@ -1,21 +1,13 @@
-"""Which simulators are installed, and how Verilator is called."""
+"""Which simulators are installed."""
 
 import os
-import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from loopwire.machines.errors import LoopwireError
-from loopwire.sim.programs import find_program, run_or_explain, version_of
+from loopwire.sim.programs import find_program, version_of
 
 OLDEST_VERILATOR = (5, 36)
 """What cocotb 2.1 needs."""
-
-_ALIAS_LIMITS = (
-    "--param=sccvn-max-alias-queries-per-access=30 --param=dse-max-alias-queries-per-store=10"
-)
-"""Without them, GCC spends half its time asking which of a model's thousands of stores overlap,
-and the model runs no faster. Clang ignores them."""
 
 _GET_VERILATOR = "Verilator 5.036 or newer (`conda install -c conda-forge verilator`)"
 _GET_COMPILER = "a C++ compiler (`apt install g++ make`)"
@@ -54,25 +46,3 @@ def choose_simulator(wanted: str | None, among: Sequence[str]) -> tuple[str, str
             return name, program
     needed = ", or ".join(_HOW_TO_GET[name] for name in names)
     raise LoopwireError(f"no simulator found; install {needed}")
-
-
-def verilate(program: str, folder: Path, top: str, arguments: Sequence[str]) -> Path:
-    """Compile and link the model as class `Vtop`, with the sources and flags in `arguments`."""
-    compiler = find_compiler()
-    make = [
-        "OPT_FAST=-O2",
-        "OPT_GLOBAL=-O1",
-        "OPT_SLOW=-O0",
-        f"CXX={compiler}",
-        f"LINK={compiler}",
-        "AR=ar",
-    ]
-    # Conda's Verilator would otherwise call a Python that is not on the PATH.
-    (folder / "python3").symlink_to(sys.executable)
-    command = [program, "--cc", "--exe", "--build", "-j", "0", "--prefix", "Vtop", "-o", "model"]
-    command += ["--top-module", top, "-O3", "-Wno-fatal", "-Wno-lint", "-Wno-style"]
-    command += ["--x-assign", "fast", "--x-initial", "fast", "--timescale", "1ns/1ps"]
-    command += ["-CFLAGS", _ALIAS_LIMITS]
-    command += ["-MAKEFLAGS", " ".join([*make, "PYTHON3=../python3"])]
-    run_or_explain([*command, *arguments], folder)
-    return folder / "obj_dir" / "model"

@@ -28,7 +28,8 @@ from loopwire.sim.cache import cached
 from loopwire.sim.circuit import SOURCE, Circuit
 from loopwire.sim.core import core_circuit
 from loopwire.sim.programs import Finished, find_program, run_or_explain, version_of
-from loopwire.sim.simulators import choose_simulator, verilate
+from loopwire.sim.simulators import choose_simulator
+from loopwire.sim.verilator import verilate
 
 SIMULATORS = ("verilator", "icarus")
 
@@ -84,9 +85,9 @@ def _build_verilator(program: str, circuit: Circuit, folder: Path, waves: bool) 
     # Make cannot take paths with spaces, so cocotb's files get local names.
     shutil.copy(config.share_dir / "lib" / "verilator" / "verilator.cpp", folder / "main.cpp")
     (folder / "libs").symlink_to(config.libs_dir)
-    arguments = ["--vpi", "-LDFLAGS", "-L../libs -Wl,-rpath,libs -lcocotbvpi_verilator"]
-    arguments += ["--trace", "--trace-max-array", "0"] if waves else []
-    return verilate(program, folder, circuit.top, [*arguments, "exposed.vlt", SOURCE, "main.cpp"])
+    options = ["--vpi", "-LDFLAGS", "-L../libs -Wl,-rpath,libs -lcocotbvpi_verilator"]
+    options += ["--trace", "--trace-max-array", "0"] if waves else []
+    return verilate(program, folder, circuit.top, options, ["exposed.vlt", SOURCE, "main.cpp"])
 
 
 def _build_icarus(program: str, circuit: Circuit, folder: Path, waves: bool) -> Path:

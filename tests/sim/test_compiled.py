@@ -1,8 +1,12 @@
 import json
+from unittest import mock
 
 import pytest
 
 from loopwire.sim import cache
+from loopwire.sim.circuit import Circuit, reset
+from loopwire.sim.compiled import CompiledSimulation
+from loopwire.sim.programs import run_or_explain
 from loopwire.sim.run import on_rtl, run_program
 
 
@@ -21,6 +25,23 @@ def test_a_sample_of_the_cases_runs_to_its_halt_with_no_host(model, design, veri
             )
             assert model.machine.decode(outcome.state) == (case["final_memory"], case["final_pc"])
             assert outcome.passes == case["steps"]
+
+
+def test_a_second_design_finds_verilators_library_built(verilator):
+    def count_by(step):
+        verilog = f"""module top(input clk, input rst, output reg [7:0] count);
+            always @(posedge clk) count <= rst ? 0 : count + {step};
+        endmodule"""
+        ports = {"inputs": (), "outputs": ("count",)}
+        circuit = Circuit(top="top", key=verilog, verilog=lambda: verilog, **ports)
+        reset(pins := CompiledSimulation(circuit, simulator=verilator))
+        pins.run(5)
+        return pins.get("count")
+
+    assert count_by(2) == 10
+    with mock.patch("loopwire.sim.verilator.run_or_explain", wraps=run_or_explain) as run:
+        assert count_by(3) == 15
+    assert ["library.o" in call.args[0] for call in run.call_args_list] == [False, False]
 
 
 def test_the_cache_builds_once_keeps_no_failure_and_stays_bounded(tmp_path, monkeypatch):
