@@ -9,8 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.figures import OUTPUT, RECORD_VARIABLE, ROOT
-from bench.probe import cpu_seconds
+from bench.figures import OUTPUT, RECORD_VARIABLE, ROOT, cpu_seconds
 from bench.sections import SECTIONS
 from loopwire.model.files import atomic_file
 

@@ -1,6 +1,5 @@
 """Builds bitstreams, and compares the estimates with what was routed."""
 
-import time
 from pathlib import Path
 
 from bench.figures import OUTPUT, Figures, parser, progress
@@ -20,13 +19,11 @@ def main():
     model = load_model(options.model)
     with Figures() as figures:
         for name in options.boards:
-            started, folder = time.monotonic(), OUTPUT / f"{Path(options.model).stem}-{name}"
-            report = build(
-                model, folder, name, program=options.program, keep_netlist=True, progress=progress
-            )
+            folder = OUTPUT / f"{Path(options.model).stem}-{name}"
             is_headline = name == "ulx3s-85f" and options.model in ("subleq", "turing")
-            minutes = (time.monotonic() - started) / 60
-            figures.add(f"{name}: minutes", minutes, at_most=20 if is_headline else None)
+            asked = {"program": options.program, "keep_netlist": True}
+            with figures.timed(f"{name}: CPU minutes", at_most=20 if is_headline else None):
+                report = build(model, folder, name, **asked, progress=progress)
             figures.add(f"{name}: clock", report.clock_mhz, at_least=100 if is_headline else None)
             figures.add(f"{name}: MHz, routed", report.fmax_mhz, at_least=report.clock_mhz)
             most = 1 if is_headline and report.queue_tokens else None

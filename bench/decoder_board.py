@@ -4,7 +4,6 @@ By default, the model is the one that `bench.gategpt` wrote.
 """
 
 import argparse
-import time
 
 from bench.figures import GATEGPT_MODEL, OUTPUT, Figures, progress
 from loopwire.boards.board import find_board
@@ -32,9 +31,9 @@ def main():
         cycles = sum(run.cycles for run in runs) / sum(run.steps for run in runs)
         figures.add("cycles a token, mean over the context, simulated", cycles)
 
-        started = time.monotonic()
-        report = build(model, OUTPUT / "gategpt", BOARD, multipliers=MULTIPLIERS, progress=progress)
-        figures.add("minutes to build", (time.monotonic() - started) / 60)
+        folder = OUTPUT / "gategpt"
+        with figures.timed("CPU minutes to build"):
+            report = build(model, folder, BOARD, multipliers=MULTIPLIERS, progress=progress)
         figures.add("clock", report.clock_mhz)
         figures.add("MHz, routed", report.fmax_mhz, at_least=report.clock_mhz)
         figures.add("tokens a second", report.clock_mhz * 1e6 / cycles, at_least=175_000)

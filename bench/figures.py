@@ -3,7 +3,9 @@
 import argparse
 import json
 import os
+import resource
 import sys
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,6 +19,15 @@ GATEGPT_MODEL = OUTPUT / "gategpt.safetensors"
 
 RECORD_VARIABLE = "LOOPWIRE_FIGURES"
 """If it is set, it names a file to which each figure is added as a line of JSON."""
+
+
+def cpu_seconds():
+    """With those of the programs that this one has waited for."""
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages())
+
+
+def usages():
+    return map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
 def parser(description):
@@ -44,6 +55,13 @@ class Figures:
     def __exit__(self, error, *_):
         if self.missed and not error:
             sys.exit(1)
+
+    @contextmanager
+    def timed(self, name, *, at_most=None):
+        """Adds the CPU minutes that the block takes."""
+        started = cpu_seconds()
+        yield
+        self.add(name, (cpu_seconds() - started) / 60, at_most=at_most)
 
     def add(self, name, value, *, at_least=None, at_most=None, quiet=False):
         """A `quiet` figure is printed only if it is missed."""

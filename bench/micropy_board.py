@@ -4,9 +4,6 @@ Parts: `clocks` checks a short program clock by clock, `build` routes the design
 the SAT solver on RTL and gives its rates, at the routed clock if `build` is among the parts.
 """
 
-import os
-from contextlib import contextmanager
-
 from bench.figures import OUTPUT, Figures, parser, progress
 from loopwire.boards.board import find_board
 from loopwire.boards.build import build
@@ -28,13 +25,6 @@ def set_bit(cell):
 facts = [(A, BIT, false_)]
 program = set_bit(A)
 """
-
-
-@contextmanager
-def timed(figures, part):
-    started = sum(os.times()[:4])
-    yield
-    figures.add(f"{part}: CPU minutes", (sum(os.times()[:4]) - started) / 60)
 
 
 def add_run(figures, part, run):
@@ -75,14 +65,14 @@ def main():
         figures.add("lanes of the array", design.plan.shape.lanes)
         figures.add("depth of the array", design.plan.shape.depth)
         if "clocks" in options.parts:
-            with timed(figures, "clocks"):
+            with figures.timed("clocks: CPU minutes"):
                 run = run_micropy(model, parse_program(SHORT), on_bench(design, progress=progress))
                 add_run(figures, "clocks", run)
         if "build" in options.parts:
-            with timed(figures, "build"):
+            with figures.timed("build: CPU minutes"):
                 mhz, label = route(figures, model, options), "routed"
         if "solver" in options.parts:
-            with timed(figures, "solver"):
+            with figures.timed("solver: CPU minutes"):
                 run = run_micropy(model, "sat-solve", on_rtl(design, progress=progress))
                 add_run(figures, "solver", run)
             for count in ("steps", "tokens", "passes") if run.cycles else ():

@@ -5,6 +5,7 @@ each bit alone, as the FPGA does, which spares them an argmax over 256 tokens. T
 `pip install -e '.[bench]'`.
 """
 
+import argparse
 import time
 
 import numpy as np
@@ -13,7 +14,9 @@ import torch
 import torch.nn.functional as F
 
 from bench.figures import CHECKPOINT, OUTPUT, Figures, progress
+from loopwire.boards.board import find_board
 from loopwire.boards.build import build
+from loopwire.boards.fit import design_for
 from loopwire.model.model import load_model
 
 BOARD = "ulx3s-85f"
@@ -90,23 +93,32 @@ def peer_speeds(machine):
     return speeds
 
 
+def routed_rate(figures, model):
+    folder = OUTPUT / f"subleq-{BOARD}"
+    with figures.timed(f"{BOARD}: CPU minutes to build"):
+        report = build(model, folder, BOARD, keep_netlist=True, progress=progress)
+    for name in ("clock_mhz", "fmax_mhz", "cycles_per_pass", "multipliers"):
+        figures.add(f"{BOARD}: {name}", getattr(report, name))
+    for name in ("logic_multipliers", "block_rams", "luts", "array_use"):
+        figures.add(f"{BOARD}: {name}", getattr(report, name))
+    return report.passes_per_second
+
+
 def main():
-    model, started = load_model("subleq"), time.monotonic()
-    report = build(model, OUTPUT / f"subleq-{BOARD}", BOARD, keep_netlist=True, progress=progress)
-    minutes = (time.monotonic() - started) / 60
-    speeds = peer_speeds(model.machine)
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--unrouted", action="store_true", help="assume the board's usual clock")
+    model = load_model("subleq")
     with Figures() as figures:
-        figures.add(f"{BOARD}: minutes to build", minutes)
-        for name in ("clock_mhz", "fmax_mhz", "cycles_per_pass", "multipliers"):
-            figures.add(f"{BOARD}: {name}", getattr(report, name))
-        for name in ("logic_multipliers", "block_rams", "luts", "array_use"):
-            figures.add(f"{BOARD}: {name}", getattr(report, name))
-        figures.add(f"{BOARD}: instructions a second", report.passes_per_second, at_least=20_000)
+        if arguments.parse_args().unrouted:
+            cycles = design_for(model, BOARD).cycles_per_pass
+            rate, label = find_board(BOARD).clock_mhz * 1e6 / cycles, "estimated"
+        else:
+            rate, label = routed_rate(figures, model), "routed"
+        figures.add(f"{BOARD}: instructions a second, {label}", rate, at_least=20_000)
+        speeds = peer_speeds(model.machine)
         for name, speed in speeds.items():
             figures.add(f"{name}: instructions a second", speed)
-        figures.add(
-            "over the best peer", report.passes_per_second / max(speeds.values()), at_least=2
-        )
+        figures.add(f"over the best peer, {label}", rate / max(speeds.values()), at_least=2)
 
 
 if __name__ == "__main__":

@@ -4,28 +4,19 @@ python -m bench.probe RESULT.json MODULE.FUNCTION,... ARGUMENTS...
 """
 
 import json
-import resource
 import sys
 from importlib import import_module
 from pathlib import Path
 
+from bench.figures import cpu_seconds, usages
 from loopwire.cli.main import main as loopwire
 
 _PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 
 
-def _usages():
-    return map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-
-
-def cpu_seconds():
-    """With those of the programs that this one has waited for."""
-    return sum(usage.ru_utime + usage.ru_stime for usage in _usages())
-
-
 def peak_megabytes():
     """Of the largest process."""
-    return max(usage.ru_maxrss for usage in _usages()) / _PER_MEGABYTE
+    return max(usage.ru_maxrss for usage in usages()) / _PER_MEGABYTE
 
 
 def time_calls(name, totals):

@@ -41,7 +41,7 @@ SECTIONS = {
     "peers": Section(
         "SUBLEQ on the FPGA against PyTorch and ONNX Runtime",
         ["peers"],
-        ["peers_unrouted"],
+        ["peers --unrouted"],
         (needs.package("onnxruntime", "bench"),),
     ),
     "subleq-cases": Section("804 programs, on integers and on RTL", ["cases"], needs=(_CASES,)),

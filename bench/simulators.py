@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from bench.figures import Figures, parser, progress
-from bench.probe import cpu_seconds
+from bench.figures import Figures, cpu_seconds, parser, progress
 from loopwire.boards.fit import design_for
 from loopwire.model.model import load_model
 from loopwire.sim.run import on_bench, on_rtl
