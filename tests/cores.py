@@ -1,5 +1,7 @@
 """Cores for arbitrary graphs, at array shapes that the tests choose."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from loopwire.hdl.design import Design
@@ -7,7 +9,8 @@ from loopwire.hdl.plan.layout import ArrayShape
 from loopwire.hdl.plan.plan import Plan
 from loopwire.hdl.sizing import size_engine, workload
 from loopwire.hdl.target import FAMILIES, Target
-from loopwire.sim.core import SimulatedCore
+from loopwire.sim.core import SimulatedCore, core_circuit
+from loopwire.sim.watched import watch
 from tests.graphs import random_tokens
 
 
@@ -31,6 +34,12 @@ def shaped_design(
         logic_columns=in_logic,
     )
     return Design(graph=graph, guards=guards, plan=plan, target=target)
+
+
+def watch_tampered(design, verilog, simulator):
+    """The design's bench, around other Verilog."""
+    circuit = replace(core_circuit(design), key=verilog, verilog=lambda: verilog)
+    return watch(design, circuit=circuit, simulator=simulator)
 
 
 def assert_follows_the_graph(design, pins, states=2):

@@ -40,7 +40,7 @@ def calls(fake_program, tmp_path):
 
 
 def test_default_is_sram(folder, calls):
-    assert flash(folder).needs_upload
+    assert flash(str(folder)).needs_upload
     assert calls() == [["--board=ulx3s", "--write-sram", str(folder / "loopwire.bit")]]
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +10,9 @@ from loopwire.hdl.generate import generate
 from loopwire.machines.errors import LoopwireError
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.circuit import reset
-from loopwire.sim.core import core_circuit, drive_core
+from loopwire.sim.core import drive_core
 from loopwire.sim.watched import watch
+from tests.cores import watch_tampered
 from tests.decoders import SMALL, generated, random_decoder, shaped_decoder, warm
 
 OPTIONS = {"positions": 6, "width": 3, "hidden": 2, "heads": 1, "norm": None, "rotary": False}
@@ -107,13 +107,8 @@ def test_a_bad_request_is_refused(core, prompt, count, stop, message):
     ids=["seed", "position", "appending"],
 )
 def test_the_bench_sees_a_broken_loop(pattern, broken, message, quick_to_build):
-    verilog, count = re.subn(pattern, broken, DESIGN.verilog)
-    assert count
-    circuit = replace(core_circuit(DESIGN), key=verilog, verilog=lambda: verilog)
-    with (
-        pytest.raises(HardwareMismatch, match=message),
-        watch(DESIGN, circuit=circuit, simulator=quick_to_build) as pins,
-    ):
+    tampered = watch_tampered(DESIGN, re.sub(pattern, broken, DESIGN.verilog), quick_to_build)
+    with pytest.raises(HardwareMismatch, match=message), tampered as pins:
         drive_core(DESIGN, pins).decode(np.array([4]), 5, sampling=WARM)
 
 

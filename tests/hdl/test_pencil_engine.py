@@ -15,9 +15,9 @@ from loopwire.hdl.resources import memories
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.integer_ops import Rotate
 from loopwire.sim.backend import HardwareMismatch
-from loopwire.sim.core import core_circuit, drive_core
+from loopwire.sim.core import drive_core
 from loopwire.sim.watched import watch
-from tests.cores import roomy
+from tests.cores import roomy, watch_tampered
 from tests.decoders import SMALL, assert_reduces, pencil_design, random_decoder
 from tests.graphs import FIELDS, with_op
 
@@ -76,13 +76,8 @@ def test_the_bench_follows_a_malformed_reduction_and_the_run_after_it(quick_to_b
     ids=["position", "token", "stuck"],
 )
 def test_the_bench_sees_a_broken_reduction(pattern, broken, message, quick_to_build):
-    verilog, count = re.subn(pattern, broken, DESIGN.verilog)
-    assert count
-    circuit = replace(core_circuit(DESIGN), key=verilog, verilog=lambda: verilog)
-    with (
-        pytest.raises(HardwareMismatch, match=message),
-        watch(DESIGN, circuit=circuit, simulator=quick_to_build) as pins,
-    ):
+    tampered = watch_tampered(DESIGN, re.sub(pattern, broken, DESIGN.verilog), quick_to_build)
+    with pytest.raises(HardwareMismatch, match=message), tampered as pins:
         assert_reduces(DESIGN, PROMPT, drive_core(DESIGN, pins))
 
 

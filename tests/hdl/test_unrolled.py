@@ -14,9 +14,10 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.model.fields import Field
 from loopwire.model.model import Model, load_model
 from loopwire.sim.backend import HardwareMismatch
-from loopwire.sim.core import core_circuit, drive_core
+from loopwire.sim.core import drive_core
 from loopwire.sim.run import on_bench, run_turing
 from loopwire.sim.watched import watch
+from tests.cores import watch_tampered
 from tests.graphs import FIELDS, float_graph, random_integer_graph, with_op
 from tests.lags import (
     MIXED,
@@ -73,8 +74,7 @@ def test_the_bundled_model_fits_every_board(board):
 
 def run_tampered(design, verilog, simulator):
     assert verilog != design.verilog
-    circuit = replace(core_circuit(design), key=verilog, verilog=lambda: verilog)
-    with watch(design, circuit=circuit, simulator=simulator) as pins:
+    with watch_tampered(design, verilog, simulator) as pins:
         drive_core(design, pins).advance(np.arange(16), 14)
 
 

@@ -1,15 +1,14 @@
 """The cocotb bench must catch what is broken."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
 from loopwire.sim.backend import HardwareMismatch
-from loopwire.sim.core import SimulatedCore, core_circuit
+from loopwire.sim.core import SimulatedCore
 from loopwire.sim.run import on_bench, run_program
 from loopwire.sim.watched import watch
-from tests.cores import shaped_design
+from tests.cores import shaped_design, watch_tampered
 from tests.graphs import random_integer_graph, random_tokens
 
 GRAPH = random_integer_graph(
@@ -19,8 +18,7 @@ STATE = random_tokens(GRAPH, 1)[0]
 
 
 def run_tampered(design, verilog, simulator):
-    circuit = replace(core_circuit(design), key=verilog, verilog=lambda: verilog)
-    with watch(design, circuit=circuit, simulator=simulator) as pins:
+    with watch_tampered(design, verilog, simulator) as pins:
         return SimulatedCore(design, pins).advance(STATE, 1)
 
 

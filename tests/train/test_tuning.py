@@ -9,6 +9,7 @@ from loopwire.quantize.api import quantize_graph
 from loopwire.train.tuning import tune
 from loopwire.train.twin import Twin
 from tests.graphs import random_integer_graph, random_tokens, with_op
+from tests.texts import quantized
 
 OPTIONS = [
     {"norm": "layer", "activation": "gelu"},
@@ -54,3 +55,10 @@ def test_tuning_mends_a_damaged_model_within_its_widths(model, tmp_path):
     assert graphs[1].weight_bits == 5
     with pytest.raises(LoopwireError, match="is an input"):
         tune(tmp_path / "tuned", tmp_path / "tuned")
+
+
+def test_a_model_with_no_interpreter_is_refused_and_leaves_no_file(tmp_path):
+    save_model(quantized(8), tmp_path / "text")
+    with pytest.raises(LoopwireError, match="interpreter"):
+        tune(tmp_path / "text", tmp_path / "tuned")
+    assert [each.name for each in tmp_path.iterdir()] == ["text"]
