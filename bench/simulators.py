@@ -39,11 +39,11 @@ def main():
         for name in options.simulators:
             on, simulator, count, target = SIMULATORS[name]
             # The first run builds the simulator, and the second is its start-up.
-            _, (first, start_up), (cycles, seconds) = (
+            _, (_, start_up), (cycles, seconds) = (
                 simulate(on(design, simulator=simulator, progress=progress), states[:size])
-                for size in (1, 1, 1 + count)
+                for size in (0, 0, count)
             )
-            rate = round((cycles - first) / (seconds - start_up))
+            rate = round(cycles / (seconds - start_up))
             figures.add(f"{name}, cycles a second", rate, at_least=target)
 
 

@@ -1,4 +1,4 @@
-"""Which simulators are installed."""
+"""Which simulators are installed, and the compiler that builds their models."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,6 +8,13 @@ from loopwire.sim.programs import find_program, version_of
 
 OLDEST_VERILATOR = (5, 36)
 """What cocotb 2.1 needs."""
+
+ALIAS_LIMITS = (
+    "--param=sccvn-max-alias-queries-per-access=30",
+    "--param=dse-max-alias-queries-per-store=10",
+)
+"""Without them, GCC spends half its time asking which of a model's thousands of stores overlap,
+and the model runs no faster. Clang ignores them."""
 
 _GET_VERILATOR = "Verilator 5.036 or newer (`conda install -c conda-forge verilator`)"
 _GET_COMPILER = "a C++ compiler (`apt install g++ make`)"

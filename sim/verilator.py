@@ -8,13 +8,7 @@ from pathlib import Path
 
 from loopwire.sim.cache import cached
 from loopwire.sim.programs import find_program, run_or_explain, version_of
-from loopwire.sim.simulators import find_compiler
-
-_ALIAS_LIMITS = (
-    "--param=sccvn-max-alias-queries-per-access=30 --param=dse-max-alias-queries-per-store=10"
-)
-"""Without them, GCC spends half its time asking which of a model's thousands of stores overlap,
-and the model runs no faster. Clang ignores them."""
+from loopwire.sim.simulators import ALIAS_LIMITS, find_compiler
 
 _LIBRARY = "library.o"
 _LIBRARY_RULE = f"{_LIBRARY}: $(VK_GLOBAL_OBJS) ; $(LINK) -r -nostdlib $^ -o $@\n"
@@ -25,7 +19,8 @@ def verilate(
 ) -> Path:
     """Compile and link the model as class `Vtop`."""
     command = [program, "--cc", "--exe", "--prefix", "Vtop", "-o", "model", "--top-module", top]
-    command += ["-O3", "-Wno-fatal", "-Wno-lint", "-Wno-style", "-CFLAGS", _ALIAS_LIMITS]
+    command += ["-O3", "-Wno-fatal", "-Wno-lint", "-Wno-style"]
+    command += ["-CFLAGS", " ".join(ALIAS_LIMITS)]
     command += ["--x-assign", "fast", "--x-initial", "fast", "--timescale", "1ns/1ps"]
     run_or_explain([*command, *options, *sources], folder)
 
