@@ -36,7 +36,7 @@ def main():
     arguments.add_argument("--inputs", type=int, default=20, help="for each family")
     arguments.add_argument("--steps", type=int, default=500_000, help="of random programs, or 0")
     arguments.add_argument("--on", choices=["int", "float"], default="int", help="for the examples")
-    arguments.add_argument("--seed", type=int, default=2027)
+    arguments.add_argument("--seed", type=int, default=2028)
     options = arguments.parse_args()
     model = load_model(options.model)
     with Figures() as figures:

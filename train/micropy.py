@@ -1,20 +1,18 @@
 """Training a MicroPy computer, on the steps of random programs."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from loopwire.machines.micropy.machine import USUAL_SIZES, MicroPy
+from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.micropy.trials import trials
 from loopwire.model.importers import import_checkpoint
 from loopwire.model.packed import answers
 from loopwire.model.progress import Progress, silent
 from loopwire.train.limits import MAX_HIDDEN, MAX_LAYERS, MAX_WIDTH, require_within
-from loopwire.train.micropy_mining import Archiving, Miner, Repeating
+from loopwire.train.micropy_mining import Archiving, Repeating
 from loopwire.train.micropy_network import HEADS, Network
 from loopwire.train.micropy_task import Interpreting, Stage
 from loopwire.train.report import Report, fresh_check, parameter_count, reported
@@ -23,28 +21,8 @@ from loopwire.train.trainer import NextStage, Settings, fit
 STEPS = 40_000
 WIDTH, HIDDEN = 128, (128, 176, 144, 144)
 
-_SMALL_SIZES = (2, 3, 3, 4, 4, 6, 8)
-"""Small programs teach the same exact matches as large ones, behind shorter prefixes."""
-_LARGER_SIZES = USUAL_SIZES[:-2]
-
-
-class _Recipe(NamedTuple):
-    """Of one stage: by what the steps are divided, Muon's rate, and what it trains on and to."""
-
-    divisor: int
-    rate: float
-    miner: Callable[[], Miner]
-    stage: Stage
-
-    def after(self, before: Interpreting) -> Interpreting:
-        return Interpreting(before.network, self.miner(), self.stage)
-
-
-_RECIPES = (
-    _Recipe(1, 5e-3, partial(Repeating, _SMALL_SIZES), Stage((1.5, 0.3), pressed_from=0.1)),
-    _Recipe(4, 2.5e-4, partial(Repeating, _LARGER_SIZES), Stage((0.03, 0.03), lead=7)),
-    _Recipe(5, 2e-4, partial(Archiving, _LARGER_SIZES), Stage((0.02, 0.02), lead=8)),
-)
+_LEARNING_RATE, _LEARNING = 5e-3, Stage(code_weights=(1.5, 0.3), pressed_from=0.1)
+_HARDENING_RATE, _HARDENING = 4e-4, Stage(code_weights=(0.03, 0.02), lead=8)
 
 
 def _require_shape(width: int, hidden: Sequence[int]) -> None:
@@ -71,21 +49,22 @@ def train_micropy(
     _require_shape(width, hidden)
     identity = f"micropy, width {width}, MLPs {hidden}, {steps} steps"
 
-    def settings(recipe: _Recipe) -> Settings:
-        count, rate = -(-steps // recipe.divisor), recipe.rate
-        return Settings(steps=count, seed=seed, muon_rate=rate, adam_rate=rate / 2, decay_from=0)
+    def settings(rate: float) -> Settings:
+        return Settings(steps=steps, seed=seed, muon_rate=rate, adam_rate=rate / 2, decay_from=0)
+
+    def harden(learned: Interpreting) -> Interpreting:
+        return Interpreting(learned.network, Archiving(), _HARDENING)
 
     def finish(task: Interpreting, path: Path) -> None:
         torch.save(task.network.checkpoint(), path)
 
-    first, *later = _RECIPES
     task, history = fit(
-        lambda: Interpreting(Network(width, hidden), first.miner(), first.stage),
-        settings(first),
+        lambda: Interpreting(Network(width, hidden), Repeating(), _LEARNING),
+        settings(_LEARNING_RATE),
         Path(output),
         finish,
         identity=identity,
-        then=[NextStage(recipe.after, settings(recipe), identity) for recipe in later],
+        then=[NextStage(harden, settings(_HARDENING_RATE), identity)],
         device=device,
         progress=progress,
     )

@@ -2,6 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
@@ -11,23 +12,17 @@ from torch import Tensor, nn
 from loopwire.machines.micropy.language import Program
 from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.micropy.packing import Pack
-from loopwire.machines.micropy.plans import Goal, Plan, Under, compile_plan
+from loopwire.machines.micropy.plans import compile_plan, rare_plan
 
 _BATCH_TOKENS, _PACK_TOKENS, _PACKS_PER_RUN = 1100, 160, 2
 _MACHINE = MicroPy()
 
 
-def _first_packs(program: Program, rng: random.Random) -> Iterator[Pack]:
-    return islice(_MACHINE.packs(program, rng, _PACK_TOKENS), _PACKS_PER_RUN)
+def _first_packs(program: Program, rng: random.Random, count: int) -> Iterator[Pack]:
+    return islice(_MACHINE.packs(program, rng, _PACK_TOKENS), count)
 
 
 class Miner(nn.Module, ABC):
-    """`sizes` are those of its fresh programs."""
-
-    def __init__(self, sizes: tuple[int, ...]) -> None:
-        super().__init__()
-        self._sizes = sizes
-
     def begin_round(self) -> None:
         """Forgets what a resume point does not hold."""
 
@@ -50,6 +45,8 @@ class Repeating(Miner):
     """A batch's hardest programs are in the next one too, under new names."""
 
     _REPEATED = 2
+    _SIZES = (2, 3, 3, 4, 4, 6, 8)
+    """Small programs teach the same exact matches as large ones, behind shorter prefixes."""
 
     def begin_round(self) -> None:
         self._again: list[Program] = []
@@ -58,9 +55,9 @@ class Repeating(Miner):
         self._drawn: list[Program] = []
         while True:
             program = (
-                self._again.pop() if self._again else _MACHINE.random_program(rng, self._sizes)
+                self._again.pop() if self._again else _MACHINE.random_program(rng, self._SIZES)
             )
-            packs = list(_first_packs(program, rng))
+            packs = list(_first_packs(program, rng, _PACKS_PER_RUN))
             self._drawn += [program] * len(packs)
             yield packs
 
@@ -75,33 +72,30 @@ class Archiving(Miner):
     _KEPT, _REPLAYED = 128, 3
     _HARD = 0.1
     _SEEDS = 1 << 62
+    _REACHES = (2, 2, 3, 4, 6, 9)
+    """A run goes on for so many packs, and its last ones are taken."""
 
     archive: Tensor
 
-    def __init__(self, sizes: tuple[int, ...]) -> None:
-        super().__init__(sizes)
+    def __init__(self) -> None:
+        super().__init__()
         self.register_buffer("archive", torch.arange(self._KEPT)[:, None] * torch.tensor([1, 1, 0]))
 
     def _program(self, seed: int) -> Program:
         rng = random.Random(seed)
-        if seed % 2:
-            return _MACHINE.random_program(rng, self._sizes)
-        # Writes that a function's tail leaves behind, or that have a high version, are moved down.
-        tail = rng.choice(((Under.SEQ, Under.BODY), (Under.BODY,)))
-        frames = *tail, rng.choice(list(Under))
-        goal = rng.choice([*Goal, Goal.OLD_CELL, Goal.LOOKUP])
-        return compile_plan(Plan(goal=goal, length=rng.randint(1, 2), frames=frames), rng)
+        return _MACHINE.random_program(rng) if seed % 2 else compile_plan(rare_plan(rng), rng)
 
     def _runs(self, rng: random.Random) -> Iterator[list[Pack]]:
         self._drawn: list[tuple[int, int, int]] = []
         replays = rng.sample(self.archive.tolist(), self._REPLAYED)
         while True:
-            seed, names, only = rng.randrange(self._SEEDS), rng.randrange(self._SEEDS), None
+            seed, names = rng.randrange(self._SEEDS), rng.randrange(self._SEEDS)
+            reach, taken = rng.choice(self._REACHES), _PACKS_PER_RUN
             if replays:
-                seed, old_names, only = replays.pop()
-                names = rng.choice((names, old_names))
-            packs = enumerate(_first_packs(self._program(seed), random.Random(names)))
-            chosen = {number: each for number, each in packs if only in (None, number)}
+                seed, old_names, number = replays.pop()
+                names, reach, taken = rng.choice((names, old_names)), number + 1, 1
+            packs = _first_packs(self._program(seed), random.Random(names), reach)
+            chosen = dict(deque(enumerate(packs), taken))
             self._drawn += [(seed, names, number) for number in chosen]
             yield list(chosen.values())
 

@@ -53,11 +53,15 @@ class Under(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """`frames` are listed from the top of the stack down."""
+    """`frames` are listed from the top of the stack down.
+
+    With a `history`, all writes go to a few cells, each of which has had up to so many values.
+    """
 
     goal: Goal
     length: int
     frames: tuple[Under, ...]
+    history: int = 0
 
 
 def random_plan(rng: random.Random, size: int) -> Plan:
@@ -65,9 +69,22 @@ def random_plan(rng: random.Random, size: int) -> Plan:
     return Plan(goal=rng.choice(list(Goal)), length=rng.randint(0, size), frames=tuple(frames))
 
 
+def rare_plan(rng: random.Random) -> Plan:
+    """Many writes, late versions and a function's last writes, all to be moved down the stack."""
+    tail = rng.choice(((Under.SEQ, Under.BODY), (Under.BODY,), (), ()))
+    return Plan(
+        goal=rng.choice([*Goal, Goal.LOOKUP, Goal.EFFECT, Goal.EFFECT]),
+        length=rng.randint(1, rng.choice((2, 6, 6, 24))),
+        frames=(*tail, *rng.choices(list(Under), k=rng.randint(1, 2))),
+        history=rng.choice((0, 3, 8, 24, MAX_VERSIONS - 2)),
+    )
+
+
 def compile_plan(plan: Plan, rng: random.Random) -> Program:
     """What the plan leaves open is drawn at random."""
     compiler = _Compiler(rng)
+    if plan.history:
+        compiler.age_cells(plan.history)
     goal = compiler.goal(plan.goal, plan.length)
     return compiler.grammar.program(reduce(compiler.under, plan.frames, goal))
 
@@ -75,8 +92,17 @@ def compile_plan(plan: Plan, rng: random.Random) -> Program:
 class _Compiler:
     def __init__(self, rng: random.Random) -> None:
         self._rng, self.grammar = rng, Grammar(rng, 3)
+        self._aged: list[tuple[str, str]] = []
+
+    def age_cells(self, most_values: int) -> None:
+        self._aged = sorted({self._cell() for _ in range(self._rng.randint(1, 6))})
+        for cell in self._aged:
+            for _ in range(self._rng.randint(0, most_values)):
+                self.grammar.state(*cell)
 
     def _cell(self) -> tuple[str, str]:
+        if self._aged:
+            return self._rng.choice(self._aged)
         return self._rng.choice(self.grammar.objects), self._rng.choice(self.grammar.attributes)
 
     def _write(self, cell: tuple[str, str] | None = None) -> Form:

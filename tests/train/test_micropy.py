@@ -72,7 +72,7 @@ def test_each_hinted_row_is_in_the_context():
 
 
 def test_the_hardest_program_comes_back_under_new_names():
-    miner, rng = Repeating((4,)), random.Random(0)
+    miner, rng = Repeating(), random.Random(0)
     miner.begin_round()
     packs = miner.draw(rng)
     miner.note(-torch.arange(len(packs)))
@@ -82,7 +82,7 @@ def test_the_hardest_program_comes_back_under_new_names():
 
 
 def test_an_archived_pack_comes_back_under_its_own_names_after_a_resume():
-    miner, resumed, rng = Archiving((4,)), Archiving((4,)), random.Random(0)
+    miner, resumed, rng = Archiving(), Archiving(), random.Random(0)
     packs = miner.draw(rng)
     for _ in range(len(miner.archive)):
         miner.note(torch.arange(len(packs)) == len(packs) - 1)
@@ -98,7 +98,7 @@ def test_a_lead_below_the_gap_costs():
 
 
 def test_every_tensor_is_made_on_the_network_s_device(saved):
-    task = Interpreting(saved[0], Repeating((3,)), Stage(code_weights=(1, 1))).to("meta")
+    task = Interpreting(saved[0], Repeating(), Stage(code_weights=(1, 1))).to("meta")
     batch, noise = lesson(some_packs(2), task.device), Noise(0.1, 0.1)
     grades = *task.grade(batch, noise, 1), task.grade_windows(batch.tokens, noise, 1)
     assert {grade.device.type for grade in grades} == {"meta"}

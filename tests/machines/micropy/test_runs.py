@@ -68,9 +68,9 @@ def test_a_pack_ends_before_a_limit():
         pack(interpreter, 1)
 
 
-def planned(goal, seed, length=5, frames=()):
+def planned(goal, seed, length=5, frames=(), history=0):
     """The interpreter at the end, and all that it emitted."""
-    plan = Plan(goal=goal, length=length, frames=frames)
+    plan = Plan(goal=goal, length=length, frames=frames, history=history)
     interpreter = Interpreter(encode(compile_plan(plan, random.Random(seed))), 1024)
     return interpreter, pack(interpreter, 1000).answers.tolist()
 
@@ -98,6 +98,15 @@ def test_each_goal_is_reached(seed):
     assert live_writes(planned(Goal.EFFECT, seed)[0]) == 6
     assert any(t.kind_of(x) == t.CLOSE and x & t.JUMPS for x in planned(Goal.CALL, seed)[1])
     assert len(nodes(planned(Goal.COMPARISON, seed)[1], t.Code.EQUAL)) == 6
+
+
+def test_a_history_makes_writes_take_late_versions():
+    def latest_version(seed, history):
+        emitted = planned(Goal.EFFECT, seed, length=0, history=history)[1]
+        return max(t.NUMERALS.index(t.numeral_of(x)) for x in emitted if t.kind_of(x) >= t.CELL)
+
+    new, aged = (sum(latest_version(seed, history) for seed in range(8)) for history in (0, 40))
+    assert new < 8 < 80 < aged
 
 
 @pytest.mark.parametrize("frame", Under)

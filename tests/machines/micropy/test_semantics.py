@@ -12,7 +12,7 @@ from loopwire.machines.micropy.grammar import random_program
 from loopwire.machines.micropy.interpreter import Interpreter, PastLimit
 from loopwire.machines.micropy.language import MissingAttribute, Outcome
 from loopwire.machines.micropy.loader import bundled_programs, load_program, parse_program
-from loopwire.machines.micropy.plans import compile_plan, random_plan
+from loopwire.machines.micropy.plans import compile_plan, random_plan, rare_plan
 from loopwire.machines.micropy.prompt import encode
 from tests.micropys import BOTTOMLESS, ENDLESS, interpreter_of
 
@@ -51,10 +51,11 @@ def test_each_form(meaning, expression, result, value):
     assert meaning(parse_program(source)) == Outcome(result=result, attributes={"a": {"v": value}})
 
 
-@given(st.integers(0, 2**32), st.integers(2, 16), st.booleans())
-def test_the_evaluator_and_the_interpreter_agree(seed, size, planned):
+@given(st.integers(0, 2**32), st.integers(2, 16), st.sampled_from(["grammar", "plan", "rare"]))
+def test_the_evaluator_and_the_interpreter_agree(seed, size, source):
     rng = random.Random(seed)
-    program = compile_plan(random_plan(rng, size), rng) if planned else random_program(rng, size)
+    plan = rare_plan(rng) if source == "rare" else random_plan(rng, size)
+    program = random_program(rng, size) if source == "grammar" else compile_plan(plan, rng)
 
     def ending(meaning, *arguments):
         try:
