@@ -39,6 +39,7 @@ def verilate(
     # The end of this file lists the parts of the library that the model needs.
     parts = (objects / "Vtop_classes.mk").read_text().partition("VM_GLOBAL_FAST")[2]
     tools = [(tool, version_of(tool)) for tool in (program, compiler)]
-    shutil.copy(cached(("library", tools, options, parts), with_library), objects / "kept.o")
+    flags = *options, *map(os.environ.get, ("CXXFLAGS", "CPPFLAGS"))
+    shutil.copy(cached(("library", tools, flags, parts), with_library), objects / "kept.o")
     run_or_explain([*make, "VK_GLOBAL_OBJS=", "LOADLIBES=kept.o"], objects)
     return objects / "model"

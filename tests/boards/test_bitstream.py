@@ -33,7 +33,6 @@ def build(board, folder, core=StandInCore, *, positions=5, words=100, **options)
 def test_icebreaker_shell_is_small(tmp_path):
     folder = tmp_path / "a folder; $with 'odd' names"
     built = build(ICEBREAKER, folder, HollowCore, positions=33, words=60_000)
-    print(built)
     assert built.routed.luts < 900
     assert built.routed.block_rams == HollowCore.BLOCK_RAMS
     assert built.routed.fmax_mhz >= built.clock_mhz == 24
@@ -44,7 +43,6 @@ def test_icebreaker_shell_is_small(tmp_path):
 
 def test_ulx3s_shell_with_sdram_closes_at_120_mhz(tmp_path):
     built = build(find_board("ulx3s-25f"), tmp_path, words=2_500_000, target_mhz=120)
-    print(built)
     assert built.routed.fmax_mhz >= built.clock_mhz == 120
     assert built.routed.block_rams == 0
     (clock,) = json.loads((tmp_path / "nextpnr.json").read_text())["fmax"].values()

@@ -50,7 +50,6 @@ def test_tuning_mends_a_damaged_model_within_its_widths(model, tmp_path):
     graphs = damaged, load_model(tmp_path / "tuned").integer_graph
     states = model.machine.sample(np.random.default_rng(1), 3000)
     before, after = ((g.margins(states, model.machine.step(states)) < 0).sum() for g in graphs)
-    print(before, after)
     assert after < before / 2
     assert graphs[1].weight_bits == 5
     with pytest.raises(LoopwireError, match="is an input"):
