@@ -112,7 +112,7 @@ SECTIONS = {
     ),
     "micropy-board": Section(
         "MicroPy under cocotb, on RTL, and routed",
-        ["micropy_board --clock-mhz 85"],
+        ["micropy_board"],
         ["micropy_board --parts solver"],
         (_VERILATOR,),
     ),
