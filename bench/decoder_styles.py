@@ -31,6 +31,8 @@ def measure(style, size, options, figures):
         f"{report.cycles_per_pass:,} cycles a token{' (streamed)' * report.streamed}",
         flush=True,
     )
+    figures.add(f"{style}: cycles a token, scheduled", report.cycles_per_pass, quiet=True)
+    figures.add(f"{style}: array use", report.array_use, quiet=True)
     if options.on != "schedule":
         on = on_rtl(design) if options.on == "rtl" else on_bench(design, simulator="icarus")
         run = run_text(model, [0], on, max_steps=options.tokens, temperature=1, seed=1)

@@ -125,6 +125,8 @@ def main():
         workshop.folder.mkdir(parents=True, exist_ok=True)
         if not workshop.has("program.sq"):
             workshop.python("bench.tool_inputs")
+        # Numba compiles its loops once after installing, which is no part of any one job.
+        workshop.measure("run turing bb2")
         print(
             f"{'':28}{'Usual size':14}",
             *(f"{size:>7}    MB  function    MB" for size in SIZES),

@@ -1,8 +1,11 @@
 """Checks a core with the lag loop on every clock: its windows, its ops and its queue."""
 
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import lru_cache
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,11 +15,16 @@ from loopwire.hdl.lag.design import LagDesign
 from loopwire.hdl.unrolled.datapath import Datapath, Probe
 from loopwire.machines.lag import Emission, spell
 from loopwire.model.graph import Graph
+from loopwire.model.op import Array
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.monitor import WriteMonitor, read
+from loopwire.sim.stage_probes import Stage
 
 WATCHED = ("ask", "answered", "answer", "window*", "write*", "op*_r*_c*")
 """The inner signals that the simulator must expose, besides those of the folded engine."""
+
+_KEPT_WINDOWS = 4096
+"""A run meets the same windows again and again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +50,10 @@ class LagChecks:
         )
 
 
+_Due = tuple[Stage, list[str], list[int], int]
+"""A stage, its bits, and the window and the number of their pass."""
+
+
 class LagMonitor:
     """Keeps a queue of its own, which it advances by the integer model whenever the engine is
     asked. That is ahead of the core, whose values and writes must then come in the same order."""
@@ -51,7 +63,9 @@ class LagMonitor:
         engine = dut.engine
         self._window = [getattr(dut, f"window__{i}") for i in range(checks.graph.positions)]
         self._written = [getattr(dut.queue, f"write_tokens__{i}") for i in range(checks.burst)]
-        self._signals = [getattr(getattr(engine, p.module), p.signal) for p in checks.probes]
+        by_clock = groupby(sorted(checks.probes, key=attrgetter("clock")), attrgetter("clock"))
+        self._stages = [Stage(engine, list(probes), checks.graph) for _, probes in by_clock]
+        self._expected = lru_cache(_KEPT_WINDOWS)(self._evaluate)
         self._folded = None
         if checks.folded:
             token_port = engine.folded.write, engine.folded.write_position, engine.answer
@@ -64,7 +78,7 @@ class LagMonitor:
         self._queue: deque[int] = deque()
         self._head = self._cycle = self._asked = self._discarded = 0
         self._ended = False
-        self._values: dict[int, list[tuple[Probe, Any, int, int]]] = defaultdict(list)
+        self._values: dict[int, list[_Due]] = defaultdict(list)
         self._answers: deque[tuple[int, int]] = deque()
         self._writes: deque[tuple[int, list[int]]] = deque()
 
@@ -80,8 +94,11 @@ class LagMonitor:
             self._on_ask()
         if self._folded:
             self._folded.sample()
-        for due in self._values.pop(self._cycle, ()):
-            self._compare(*due)
+        for stage, bits, window, number in self._values.pop(self._cycle, ()):
+            if stage.seen() != bits:
+                difference = next(stage.differences(self._trace(window)))
+                raise self._mismatch(f"pass {number}, {difference}")
+            self._checked += len(bits)
         if read(dut.engine.answered):
             self._on_answer()
         if count := read(dut.queue.write_count):
@@ -108,14 +125,11 @@ class LagMonitor:
         window, seen = [self._queue[place] for place in places], [*map(read, self._window)]
         if seen != window:
             raise self._mismatch(f"pass {self._asked} got the window {seen}, not {window}")
-        values = graph.trace(np.array([window]))
-        for probe, signal in zip(self._checks.probes, self._signals, strict=True):
-            value = values[probe.op][0, probe.row - graph.positions]
-            expected = value.item(probe.column)
-            self._values[self._cycle + probe.clock].append((probe, signal, expected, self._asked))
+        answer, stage_bits = self._expected(tuple(window))
+        for stage, bits in zip(self._stages, stage_bits, strict=True):
+            self._values[self._cycle + stage.clock].append((stage, bits, window, self._asked))
         if self._folded:
             self._folded.tokens[:] = window
-        answer = values[graph.head.name].item(-1)
         self._answers.append((self._asked, answer))
         self._advance(list(spell(self._checks.emissions, answer)))
 
@@ -130,16 +144,14 @@ class LagMonitor:
         queue.popleft()
         queue.extend(tokens)
 
-    def _compare(self, probe: Probe, signal: Any, expected: int, number: int) -> None:
-        value, bits = read(signal), len(signal)
-        if probe.signed:
-            value -= value >> bits - 1 << bits
-        if value != expected:
-            raise self._mismatch(
-                f"pass {number}, op {probe.op}, element [{probe.row}, {probe.column}]: "
-                f"the RTL has {value}, the integer model has {expected}"
-            )
-        self._checked += 1
+    def _trace(self, window: Sequence[int]) -> dict[str, Array]:
+        return self._checks.graph.trace(np.array([window]))
+
+    def _evaluate(self, window: tuple[int, ...]) -> tuple[int, list[list[str]]]:
+        """The answer, and the bits of each stage."""
+        values = self._trace(window)
+        answer = values[self._checks.graph.head.name].item(-1)
+        return answer, [stage.bits(values) for stage in self._stages]
 
     def _on_answer(self) -> None:
         if not self._answers:

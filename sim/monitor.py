@@ -1,6 +1,7 @@
 """Checks the folded engine on every clock, from inside the simulator."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,14 @@ WATCHED = ("write_enable", "write_address", "write_data", "start", "done")
 """The inner signals that the simulator must expose."""
 
 
+def bit_reader(signal: Any) -> Callable[[], str]:
+    """`signal.value` wraps these bits in an object, which takes longer than to fetch them."""
+    reader: Callable[[], str] = signal._handle.get_signal_val_binstr
+    return reader
+
+
 def read(signal: Any) -> int:
-    bits = str(signal.value)
+    bits = bit_reader(signal)()
     try:
         return int(bits, 2)
     except ValueError:
