@@ -49,7 +49,7 @@ def main():
         figures.add("random programs", found.programs)
         figures.add("their tokens", found.tokens)
         figures.add("their longest context", found.longest_context)
-        # Fewer steps than the target allows one fault in cannot tell whether it is met.
+        # A shorter run cannot tell whether so low a rate is met.
         most = found.checked // STEPS_PER_WRONG or None
         figures.add(f"of their {found.checked:,} steps, wrong", found.wrong, at_most=most)
         figures.add("least margin", found.worst_margin)
