@@ -20,7 +20,7 @@ def verilate(
     """Compile and link the model as class `Vtop`."""
     command = [program, "--cc", "--exe", "--prefix", "Vtop", "-o", "model", "--top-module", top]
     command += ["-O3", "-Wno-fatal", "-Wno-lint", "-Wno-style"]
-    # Vectorizing a model's scattered words takes long, and makes it slower.
+    # A model's words lie scattered, so vectorizing makes it slower.
     command += ["-CFLAGS", " ".join([*ALIAS_LIMITS, "-fno-tree-vectorize"])]
     command += ["--x-assign", "fast", "--x-initial", "fast", "--timescale", "1ns/1ps"]
     run_or_explain([*command, *options, *sources], folder)
