@@ -9,7 +9,6 @@ import argparse
 import time
 
 import numpy as np
-import onnxruntime
 import torch
 import torch.nn.functional as F
 
@@ -55,6 +54,8 @@ class Step(torch.nn.Module):
 
 
 def on_onnx_runtime(module, state):
+    import onnxruntime  # Only the `bench` extra has it.
+
     OUTPUT.mkdir(parents=True, exist_ok=True)
     path = OUTPUT / "step.onnx"
     torch.onnx.export(
@@ -107,9 +108,9 @@ def routed_rate(figures, model):
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--unrouted", action="store_true", help="assume the board's usual clock")
-    model = load_model("subleq")
+    options, model = arguments.parse_args(), load_model("subleq")
     with Figures() as figures:
-        if arguments.parse_args().unrouted:
+        if options.unrouted:
             cycles = design_for(model, BOARD).cycles_per_pass
             rate, label = find_board(BOARD).clock_mhz * 1e6 / cycles, "estimated"
         else:
