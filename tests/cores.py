@@ -38,6 +38,7 @@ def shaped_design(
 
 def watch_tampered(design, verilog, simulator):
     """The design's bench, around other Verilog."""
+    assert verilog != design.verilog
     circuit = replace(core_circuit(design), key=verilog, verilog=lambda: verilog)
     return watch(design, circuit=circuit, simulator=simulator)
 

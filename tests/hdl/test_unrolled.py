@@ -73,7 +73,6 @@ def test_the_bundled_model_fits_every_board(board):
 
 
 def run_tampered(design, verilog, simulator):
-    assert verilog != design.verilog
     with watch_tampered(design, verilog, simulator) as pins:
         drive_core(design, pins).advance(np.arange(16), 14)
 
