@@ -1,4 +1,4 @@
-"""Follows nextpnr's log, to show its progress and to notice a router that has stalled."""
+"""Follows nextpnr's log, to show its progress and to notice a route that must be given up."""
 
 import math
 import re
@@ -14,10 +14,11 @@ _STAGES = {
 }
 _ARCS = re.compile(r"Routing (\d+) arcs")
 _ARCS_LEFT = re.compile(r"Info: +\d+ \|[\d ]+\|[\d ]+\| +(\d+)\|")
+_HOLD_VIOLATION = re.compile(r"Info: +hold +\S+ +\S+ Source (.+)")
 
 
-class RouterStalled(Exception):
-    """The router keeps ripping up as many connections as it makes."""
+class BadRoute(Exception):
+    """This seed gives no usable route. The text says why, and another seed may do better."""
 
 
 class RouterLog:
@@ -25,10 +26,13 @@ class RouterLog:
 
     It has stalled after more than `patience` reports with no new low. Counting reports rather
     than seconds gives the same bitstream on a slow computer as on a fast one.
+
+    No clock is slow enough to cure a hold violation, so one is fatal too, except at the pins that
+    match `false_holds`.
     """
 
-    def __init__(self, progress: Progress, patience: int) -> None:
-        self._progress, self._patience = progress, patience
+    def __init__(self, progress: Progress, patience: int, false_holds: str | None) -> None:
+        self._progress, self._patience, self._false_holds = progress, patience, false_holds
         self._arcs, self._fewest, self._idle = 0, math.inf, 0
 
     def __call__(self, line: str) -> None:
@@ -42,5 +46,10 @@ class RouterLog:
             self._idle = 0 if left < self._fewest else self._idle + 1
             self._fewest = min(self._fewest, left)
             if self._idle > self._patience:
-                raise RouterStalled(f"{self._fewest:,} of {self._arcs:,} connections")
+                left_over = f"{self._fewest:,} of {self._arcs:,} connections left"
+                raise BadRoute(f"the router stalled with {left_over}")
             self._progress("routing", max(self._arcs - int(self._fewest), 0), self._arcs)
+        elif found := _HOLD_VIOLATION.match(line):
+            pin = found[1].strip()
+            if not (self._false_holds and re.fullmatch(self._false_holds, pin)):
+                raise BadRoute(f"the route violates the hold time of {pin}")

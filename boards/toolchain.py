@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwire.boards.families import Cell, Part, Tool
-from loopwire.boards.router_log import RouterLog, RouterStalled
+from loopwire.boards.router_log import BadRoute, RouterLog
 from loopwire.boards.tools import YOSYS, find_tool
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress, silent
@@ -131,16 +131,17 @@ def synthesize(
 def _route_with_some_seed(
     folder: Path, part: Part, arguments: list[str], first_seed: int, progress: Progress
 ) -> int:
+    again = ""
     for seed, patience in enumerate(_PATIENCE, first_seed):
-        again = f" again, with seed {seed}, as the router stalled" if seed > first_seed else ""
         progress(f"loading the netlist{again}", 0, None)
+        log = RouterLog(progress, patience, part.false_holds)
         try:
-            _run(part.router, [*arguments, f"--seed={seed}"], folder, RouterLog(progress, patience))
+            _run(part.router, [*arguments, f"--seed={seed}"], folder, log)
             return seed
-        except RouterStalled as stall:
-            left = str(stall)
+        except BadRoute as error:
+            again, fault = f" again, with seed {seed + 1}, as {error}", error
     raise LoopwireError(
-        f"the router stalled with {len(_PATIENCE)} seeds, last with {left} left; "
+        f"none of {len(_PATIENCE)} seeds gave a route, and with the last, {fault}; "
         "a design with fewer multipliers is easier to route"
     )
 
@@ -156,8 +157,8 @@ def route(
 ) -> Routed:
     """Place and route `netlist.json`, into `routed.json` and `nextpnr.json`.
 
-    Missing the target is no error. A router that stalls starts again with the next seed.
-    `constraints` names a file in `folder`; without one, nextpnr picks the pins.
+    Missing the target is no error. After a stall or a hold violation, the router starts again with
+    the next seed. `constraints` names a file in `folder`; without one, nextpnr picks the pins.
     """
     netlist = (folder / NETLIST).read_bytes()
     arguments = [

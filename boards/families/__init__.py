@@ -51,6 +51,8 @@ class Part(ABC):
     pll_limits: ClassVar[PllLimits]
     times_all_paths: ClassVar[bool] = True
     """Whether nextpnr times every path. If not, `safe_period` has an estimate for the others."""
+    false_holds: ClassVar[str | None] = None
+    """A pattern for the pins at which nextpnr reports hold violations that are none."""
     yosys_models: ClassVar[tuple[str, ...]]
     """Yosys's files of cell models. Ours are in a Verilog file beside the family's module."""
 

@@ -50,6 +50,7 @@ class Gowin(Part):
     yosys_models = ("cells_sim.v",)
     pll_cells = ("rPLL",)
     times_all_paths = False
+    false_holds = r".*\.ADB\d+"  # nextpnr 0.11 counts this pin's hold time four times over.
     # What both dies allow.
     pll_limits = _RpllLimits(
         input_dividers=range(1, 65),

@@ -5,7 +5,9 @@ from contextlib import nullcontext
 import pytest
 
 from loopwire.boards.families.ecp5 import Ecp5
+from loopwire.boards.families.gowin import Gowin
 from loopwire.boards.families.ice40 import Ice40
+from loopwire.boards.router_log import BadRoute, RouterLog
 from loopwire.boards.toolchain import route, route_verilog, synthesize
 from loopwire.boards.tools import YOSYS, find_tool
 from loopwire.machines.errors import LoopwireError
@@ -26,6 +28,18 @@ NINE_MULTIPLIERS = """
 module product(input clk, input [15:0] a, input [16*9-1:0] b, output [32*9-1:0] o);
   genvar i;
   for (i = 0; i < 9; i = i + 1) assign o[32*i +: 32] = a * b[16*i +: 16];
+endmodule
+"""
+SKEWED_CLOCKS = """
+module skewed(input clk, a, output reg o);
+  wire [8:0] late;
+  assign late[0] = clk;
+  genvar i;
+  for (i = 0; i < 8; i = i + 1)
+    (* keep *) SB_LUT4 #(.LUT_INIT(16'hAAAA)) slow(.I0(late[i]), .O(late[i + 1]));
+  reg x, y, z;
+  always @(posedge late[8]) begin x <= a; y <= x; end
+  always @(posedge clk) begin z <= y; o <= z; end
 endmodule
 """
 STALLING_ROUTER = """
@@ -117,10 +131,22 @@ def test_a_stalled_router_starts_again_with_another_seed(fake_program, tmp_path,
     (tmp_path / "netlist.json").write_text("{}")
     shown = []
     with (
-        pytest.raises(LoopwireError, match=r"3 seeds.*7 of 900")
+        pytest.raises(LoopwireError, match=r"3 seeds.*stalled with 7 of 900")
         if stalling_seeds == 3
         else nullcontext()
     ):
         assert route(tmp_path, UP5K, target_mhz=10, progress=lambda *a: shown.append(a)).seed == 2
     assert ("routing", 893, 900) in shown
     assert any("seed 2, as the router stalled" in stage for stage, _, _ in shown)
+
+
+def test_a_route_with_a_hold_violation_is_refused(tmp_path):
+    with pytest.raises(LoopwireError, match="violates the hold time of z_"):
+        route_verilog(SKEWED_CLOCKS, tmp_path, UP5K, top="skewed", target_mhz=10)
+
+
+def test_only_the_false_hold_violations_of_a_gowin_are_passed_over():
+    log = RouterLog(lambda *_: None, 20, Gowin.false_holds)
+    log("Info:       hold -0.12  0.25 Source cells.0.0.ADB8\n")
+    with pytest.raises(BadRoute, match=r"cells\.0\.0\.ADA8"):
+        log("Info:       hold -0.12  0.25 Source cells.0.0.ADA8\n")
