@@ -61,13 +61,13 @@ def vendor_files(
 ) -> dict[str, str]:
     """By its name, the core's clock constraint; and, if the board's clock and UART pins are known,
     the whole computer with its own constraints. A board with open tools needs none."""
-    computer = Computer(model=model, design=design, board=board)
     if has_open_tools(board.family):
         return {}
     names = Names(name)
     files = {f"{names.core}.xdc": _clock(board.clock_mhz)}
     pins = board.platform.pins if isinstance(board.platform, Pinout) else PinTable()
     if pins.oscillator and pins.uart_rx:
+        computer = Computer(model=model, design=design, board=board)
         top = PlainTop(computer.shell(round(pins.oscillator_mhz * 1e6)), pins)
         module = names.of("top")
         files |= {f"{module}.v": to_verilog(top, module), f"{module}.xdc": _placed(top)}

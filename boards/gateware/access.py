@@ -38,7 +38,7 @@ class HostFrame(NamedTuple):
         return wanted
 
 
-class Access(NamedTuple):
+class TokenAccess(NamedTuple):
     """How a request reaches the core's tokens. The core gets it a clock later."""
 
     address: Value

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import Out
 from amaranth.utils import ceil_log2
 
 from loopwire.boards.conversation import Conversation
-from loopwire.boards.gateware.access import Access, HostFrame, byte_at
+from loopwire.boards.gateware.access import HostFrame, TokenAccess, byte_at
 from loopwire.boards.protocol import PAGE_TOKENS, PASSES_BYTES, PLACE_BYTES, Command, place
 from loopwire.boards.transfers.transfer import Transfer
 from loopwire.machines.errors import LoopwireError
@@ -57,7 +57,7 @@ class Paged(Transfer):
     def ports(self) -> dict[str, Any]:
         return {"length": Out(8 * PLACE_BYTES)} | super().ports
 
-    def serve(self, m: Module, request: HostFrame, core: Any) -> Access:
+    def serve(self, m: Module, request: HostFrame, core: Any) -> TokenAccess:
         """The board counts the pages that it is sent, so that a damaged frame can spoil only the
         page that the next whole one overwrites."""
         identity, command, capacity = self.identity, request.command, self.identity.positions
@@ -83,4 +83,4 @@ class Paged(Transfer):
         fields = core.length, ending, Const(0, 8 - len(ending)), core.passes[8 * PASSES_BYTES :]
         m.d.comb += measure.eq(Cat(fields))
         bodies = {Command.MEASURE: byte_at(measure, request.index)}
-        return Access(Mux(command == Command.STATE, last, paged), writes, bodies)
+        return TokenAccess(Mux(command == Command.STATE, last, paged), writes, bodies)

@@ -13,7 +13,7 @@ from amaranth.utils import exact_log2
 from loopwire.boards import protocol
 from loopwire.boards.conversation import Conversation
 from loopwire.boards.gateware import port_server
-from loopwire.boards.gateware.access import Access, HostFrame, byte_at
+from loopwire.boards.gateware.access import HostFrame, TokenAccess, byte_at
 from loopwire.boards.gateware.sweeper import Sweeper
 from loopwire.boards.protocol import PLACE_BYTES, REGISTER_BYTES, Command, Identity, place
 from loopwire.boards.transfers.transfer import Transfer
@@ -155,7 +155,7 @@ class Sparse(Transfer):
     def to_write(self, program: Sequence[int]) -> Sequence[int]:
         return ()
 
-    def serve(self, m: Module, request: HostFrame, core: Any) -> Access:
+    def serve(self, m: Module, request: HostFrame, core: Any) -> TokenAccess:
         """Each whole frame of a load names the page that follows it. So a damaged frame can spoil
         only the page that the next whole one overwrites, and none after the last."""
         identity, command, gathered = self.identity, request.command, request.gathered
@@ -191,4 +191,4 @@ class Sparse(Transfer):
         }
         address = Mux(sweeper.sweeping, sweeper.address, paged)
         writes |= sweeper.sweeping & is_opening
-        return Access(address, writes, bodies, clearing=is_opening, working=sweeper.working)
+        return TokenAccess(address, writes, bodies, clearing=is_opening, working=sweeper.working)

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import Out
 
 from loopwire.boards import protocol
 from loopwire.boards.conversation import Conversation
-from loopwire.boards.gateware.access import Access, HostFrame
+from loopwire.boards.gateware.access import HostFrame, TokenAccess
 from loopwire.boards.protocol import Command, Identity, Reply, Status
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.loop import Loop, Outcome, Tokens, flagged
@@ -124,4 +124,4 @@ class Transfer(ABC):
         return program
 
     @abstractmethod
-    def serve(self, m: Module, request: HostFrame, core: Any) -> Access: ...
+    def serve(self, m: Module, request: HostFrame, core: Any) -> TokenAccess: ...

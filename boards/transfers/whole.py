@@ -6,7 +6,7 @@ from typing import Any
 from amaranth import Module
 
 from loopwire.boards.conversation import Conversation
-from loopwire.boards.gateware.access import Access, HostFrame
+from loopwire.boards.gateware.access import HostFrame, TokenAccess
 from loopwire.boards.protocol import Command
 from loopwire.boards.transfers.transfer import Transfer
 from loopwire.machines.errors import LoopwireError
@@ -35,6 +35,6 @@ class Whole(Transfer):
         reply = self._describe(board, Command.READ)
         return self._outcome(self.unpack(reply.body), reply)
 
-    def serve(self, m: Module, request: HostFrame, core: Any) -> Access:
+    def serve(self, m: Module, request: HostFrame, core: Any) -> TokenAccess:
         writes = request.taken & (request.command == Command.STATE)
-        return Access(request.index[self.identity.token_shift :], writes)
+        return TokenAccess(request.index[self.identity.token_shift :], writes)

@@ -11,7 +11,7 @@ from loopwire.boards.families import has_open_tools
 from loopwire.boards.gateware.computer import Computer
 from loopwire.boards.gateware.spi_flash import flash_contents
 from loopwire.boards.virtual.sdram_model import Violation
-from loopwire.boards.virtual.simulated import TOP, SimulatedBoard
+from loopwire.boards.virtual.simulated import SIMULATED_BOARD, SimulatedBoard
 from loopwire.model.progress import Progress, silent
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.rtl.circuit import Circuit, FeedPorts, Pins, reset
@@ -89,7 +89,7 @@ class VirtualPort:
 
 def board_circuit(key: str, verilog: Callable[[], str]) -> Circuit:
     return Circuit(
-        top=TOP,
+        top=SIMULATED_BOARD,
         key=key,
         verilog=verilog,
         inputs=("rx",),

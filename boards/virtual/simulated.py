@@ -11,7 +11,7 @@ from loopwire.boards.virtual.flash_model import FlashModel
 from loopwire.boards.virtual.sdram_model import CELLS_VERILOG, SdramModel, Violation
 from loopwire.hdl.verilog import to_verilog
 
-TOP = "loopwire_board"
+SIMULATED_BOARD = "loopwire_board"
 
 
 class SimulatedBoard(wiring.Component):
@@ -66,6 +66,6 @@ class SimulatedBoard(wiring.Component):
         return m
 
     def to_verilog(self) -> str:
-        """One self-contained text, whose top module is `TOP` and also has `clk` and `rst`."""
-        text = to_verilog(self, TOP)
+        """One self-contained text, whose top module also has `clk` and `rst`."""
+        text = to_verilog(self, SIMULATED_BOARD)
         return text + CELLS_VERILOG if self.shell.uses_sdram else text
