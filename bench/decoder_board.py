@@ -5,10 +5,9 @@ By default, the model is the one that `bench.gategpt` wrote.
 
 import argparse
 
-from bench.figures import GATEGPT_MODEL, OUTPUT, Figures, progress
-from loopwire.boards.board import find_board
-from loopwire.boards.build import build
-from loopwire.boards.fit import design_for, shell_luts
+from bench.figures import GATEGPT_MODEL, Figures, progress
+from bench.routing import estimates, routed
+from loopwire.boards.fit import design_for
 from loopwire.model.model import load_model
 from loopwire.sim.run import on_rtl, run_text
 
@@ -31,20 +30,12 @@ def main():
         cycles = sum(run.cycles for run in runs) / sum(run.steps for run in runs)
         figures.add("cycles a token, mean over the context, simulated", cycles)
 
-        folder = OUTPUT / "gategpt"
-        with figures.timed("CPU minutes to build", at_most=15):
-            report = build(model, folder, BOARD, multipliers=MULTIPLIERS, progress=progress)
-        figures.add("clock", report.clock_mhz)
-        figures.add("MHz, routed", report.fmax_mhz, at_least=report.clock_mhz)
+        report = routed(figures, "gategpt", model, BOARD, multipliers=MULTIPLIERS)
         figures.add("tokens a second", report.clock_mhz * 1e6 / cycles, at_least=344_000)
         figures.add("multipliers, routed", report.multipliers, at_most=MULTIPLIERS)
-        figures.add("multipliers in logic", report.logic_multipliers)
-        figures.add("block RAMs, routed", report.block_rams)
         figures.add("logic cells, routed", report.luts, at_most=19_880)
-        estimate = design.resources.luts + shell_luts(find_board(BOARD), streamed=False)
-        figures.add(
-            "logic cells, error of the estimate", abs(estimate / report.luts - 1), at_most=0.25
-        )
+        error = abs(estimates(design, BOARD)["luts"] / report.luts - 1)
+        figures.add("logic cells, error of the estimate", error, at_most=0.25)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ import argparse
 import torch
 
 import loopwire
-from bench.figures import DIGITS, DIGITS_WEIGHTS, OUTPUT, Figures, progress
+from bench.figures import DIGITS, DIGITS_WEIGHTS, Figures, progress
 from bench.peers import BOARD, c_rate
+from bench.routing import routed
 from tests.encoders import Digits
 
 PARTS = "rtl", "icebreaker", "route"
@@ -28,15 +29,6 @@ def add_accuracy(figures, name, runner, on, least=None):
     return run
 
 
-def built(figures, design):
-    board = design.board.name
-    with figures.timed(f"{board}: CPU minutes to build"):
-        report = design.build(OUTPUT / f"digits-{board}", progress=progress).report
-    for what in ("clock_mhz", "fmax_mhz", "luts", "multipliers", "block_rams", "cycles_per_pass"):
-        figures.add(f"{board}: {what}", getattr(report, what))
-    return report
-
-
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
@@ -45,8 +37,7 @@ def main():
         if "icebreaker" in parts:
             model = quantized("icebreaker")
             add_accuracy(figures, "icebreaker, integers", model, "int", 387)
-            report = built(figures, model.compile("icebreaker"))
-            figures.add("icebreaker: images a second", report.passes_per_second)
+            routed(figures, "icebreaker", model, "icebreaker")
         if parts == ["icebreaker"]:
             return
         with figures.timed("CPU minutes to quantize, prune and fine-tune"):
@@ -58,7 +49,7 @@ def main():
             run = add_accuracy(figures, "RTL", design, "rtl", 387)
             figures.add("cycles an image, simulated", run.cycles / run.passes)
         if "route" in parts:
-            report = built(figures, design)
+            report = routed(figures, BOARD, model, BOARD, most_minutes=None)
             figures.add("microseconds", report.latency_cycles / report.clock_mhz, at_most=1)
             figures.add("images a second", report.passes_per_second, at_least=4_000_000)
             lead = report.passes_per_second / c_rate(figures, "digits", model)

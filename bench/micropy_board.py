@@ -4,9 +4,9 @@ Parts: `clocks` checks a short program clock by clock, `build` routes the design
 the SAT solver on RTL and gives its rates, at the routed clock if `build` is among the parts.
 """
 
-from bench.figures import OUTPUT, Figures, parser, progress
+from bench.figures import Figures, parser, progress
+from bench.routing import routed
 from loopwire.boards.board import find_board
-from loopwire.boards.build import build
 from loopwire.boards.fit import design_for
 from loopwire.machines.micropy.loader import parse_program
 from loopwire.model.model import load_model
@@ -37,19 +37,6 @@ def add_run(figures, part, run):
         figures.add(f"{part}: {count}, simulated", getattr(run, count) or 0)
 
 
-def route(figures, model, options):
-    """Returns the clock."""
-    asked = {"multipliers": options.multipliers, "clock_mhz": options.clock_mhz}
-    report = build(model, OUTPUT / "micropy", BOARD, **asked, progress=progress)
-    figures.add("build: clock", report.clock_mhz, at_least=BOARD.clock_mhz)
-    figures.add("build: MHz, routed", report.fmax_mhz, at_least=report.clock_mhz)
-    figures.add("build: multipliers, routed", report.multipliers)
-    figures.add("build: block RAMs, routed", report.block_rams, at_most=BOARD.block_rams)
-    figures.add("build: logic cells, routed", report.luts)
-    figures.add("build: cycles a pass, mean over the context", report.cycles_per_pass)
-    return report.clock_mhz
-
-
 def main():
     arguments = parser(__doc__)
     arguments.set_defaults(model="micropy")
@@ -69,8 +56,9 @@ def main():
                 run = run_micropy(model, parse_program(SHORT), on_bench(design, progress=progress))
                 add_run(figures, "clocks", run)
         if "build" in options.parts:
-            with figures.timed("build: CPU minutes", at_most=15):
-                mhz, label = route(figures, model, options), "routed"
+            asked = {"multipliers": options.multipliers, "clock_mhz": options.clock_mhz}
+            mhz, label = routed(figures, "build", model, BOARD, **asked).clock_mhz, "routed"
+            figures.add("build: clock", mhz, at_least=BOARD.clock_mhz, quiet=True)
         if "solver" in options.parts:
             with figures.timed("solver: CPU minutes"):
                 run = run_micropy(model, "sat-solve", on_rtl(design, progress=progress))

@@ -10,9 +10,9 @@ import platform
 from pathlib import Path
 
 from bench.c.workloads import workload_of
-from bench.figures import OUTPUT, Figures, progress
+from bench.figures import Figures
+from bench.routing import routed
 from loopwire.boards.board import find_board
-from loopwire.boards.build import build
 from loopwire.boards.fit import design_for
 from loopwire.model.model import load_model
 
@@ -38,14 +38,7 @@ def c_rate(figures, name, model):
 
 
 def routed_rate(figures, name, model):
-    with figures.timed(f"{name}: CPU minutes to build"):
-        folder = OUTPUT / f"{name}-{BOARD}"
-        report = build(model, folder, BOARD, keep_netlist=True, progress=progress)
-    for what in ("clock_mhz", "fmax_mhz", "cycles_per_pass", "multipliers"):
-        figures.add(f"{name}: {what}", getattr(report, what))
-    for what in ("logic_multipliers", "block_rams", "luts", "array_use"):
-        figures.add(f"{name}: {what}", getattr(report, what))
-    return report.passes_per_second
+    return routed(figures, name, model, BOARD).passes_per_second
 
 
 def estimated_rate(figures, name, model):

@@ -113,8 +113,8 @@ SECTIONS = {
     ),
     "pythia": Section(
         "Pythia-14m at 8 bits, and through the SDRAM",
-        ["language_models pythia", "language_models pythia --context 32 --tokens 2"],
-        ["language_models pythia"],
+        ["language_models pythia --context 32 --tokens 2"],
+        ["language_models pythia --context 32"],
         (_TRANSFORMERS, _VERILATOR, needs.downloaded(PYTHIA)),
     ),
     "gpt2": Section(
@@ -148,7 +148,9 @@ SECTIONS = {
         [
             "netlist icebreaker --steps 2",
             "netlist icebreaker --model turing --steps 1",
+            "netlist tangnano9k --model turing --steps 1",
             "netlist ulx3s-85f --model turing --steps 6",
+            "netlist ulx3s-85f --steps 2",
         ],
         _LONG,
         (_VERILATOR,),
@@ -161,7 +163,7 @@ SECTIONS = {
     "turing-boards": Section(
         "The Turing machine, routed", ["boards --model turing ulx3s-85f icebreaker"], _ROUTES
     ),
-    "catalog": Section("The Turing machine on every other board, routed", ["catalog"], _ROUTES),
+    "catalog": Section("The Turing machine on every board, routed", ["catalog"], _ROUTES),
     "xilinx": Section(
         "The Verilog for the Artys, mapped by Yosys", ["xilinx", "xilinx --model turing"], _ROUTES
     ),

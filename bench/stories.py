@@ -6,10 +6,10 @@ import re
 import subprocess
 import sys
 
+from bench import routing
 from bench.figures import OUTPUT, STORIES, STORIES_TOKENIZER, Figures, progress, usages
 from bench.peers import c_rate
 from loopwire.boards.backend import VIRTUAL, on_board
-from loopwire.boards.build import build
 from loopwire.boards.fit import design_for
 from loopwire.model.model import load_model
 from loopwire.sim.run import on_rtl, run
@@ -48,10 +48,7 @@ def story(figures):
 
 
 def routed(figures):
-    with figures.timed("CPU minutes to build"):
-        report = build(load_model(MODEL), OUTPUT / "stories", BOARD, progress=progress)
-    for name in ("clock_mhz", "fmax_mhz", "multipliers", "block_rams", "luts"):
-        figures.add(f"{name}, routed", getattr(report, name))
+    report = routing.routed(figures, "stories260K", load_model(MODEL), BOARD)
     figures.add("tokens a second", report.passes_per_second, at_least=25_000)
 
 

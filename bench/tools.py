@@ -90,9 +90,9 @@ def add_costs(figures, job, costs):
         for c in costs
     ]
     print(f"{title:28}{job.size:14}", *cells, sep="  | ", flush=True)
-    for size, cost in zip(SIZES, costs, strict=False):
+    for size, cost, targets in zip(SIZES, costs, (job.most, job.most_tenfold), strict=False):
         for field, value in cost._asdict().items():
-            most = job.most.get(field) if size == "usual" else None
+            most = targets.get(field)
             figures.add(f"{title}, {size}: {field}", round(value, 2), at_most=most, quiet=True)
     for field, noise in _NOISE.items() if len(costs) > 1 else ():
         usual, tenfold = (getattr(cost, field) for cost in costs)
@@ -105,7 +105,7 @@ def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--machines", nargs="+", choices=[*MACHINES, "any"])
     arguments.add_argument("--commands", nargs="+", choices=commands)
-    arguments.add_argument("--long", action="store_true", help="add build, a search and the proof")
+    arguments.add_argument("--long", action="store_true", help="add builds, a search and a proof")
     arguments.add_argument("--usual-only", action="store_true", help="leave out the tenfold size")
     arguments.add_argument("--micropy", type=Path, help="a model file, for the bundled model")
     arguments.add_argument("--folder", type=Path, help="keep the files here, and reuse them")

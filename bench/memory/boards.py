@@ -2,13 +2,12 @@
 
 import argparse
 
-from bench.figures import OUTPUT, Figures, progress
+from bench.figures import Figures, progress
+from bench.routing import netlist_of, routed
 from loopwire.boards.board import find_board
-from loopwire.boards.build import build
 from loopwire.boards.fit import design_for
 from loopwire.boards.gateware.computer import Computer
 from loopwire.boards.netlist import on_netlist, open_netlist
-from loopwire.boards.toolchain import NETLIST
 from loopwire.model.model import load_model
 from loopwire.sim.run import run
 
@@ -40,19 +39,13 @@ def main():
     with Figures() as figures:
         for name in arguments.parse_args().builds:
             machine, board, program, terminal = BUILDS[name]
-            model, folder = load_model(machine), OUTPUT / f"memory-{name}"
+            model = load_model(machine)
             baked = {"program": program, "terminal": True} if terminal else {}
-            with figures.timed(f"{name}: CPU minutes to build"):
-                report = build(model, folder, board, **baked, keep_netlist=True, progress=progress)
-            figures.add(f"{name}: clock", report.clock_mhz)
-            figures.add(f"{name}: MHz, routed", report.fmax_mhz, at_least=report.clock_mhz)
-            figures.add(f"{name}: cycles a step, simulated", report.cycles_per_pass)
+            report = routed(figures, name, model, board, **baked)
             rate = report.passes_per_second
             figures.add(f"{name}: steps a second", rate, at_least=LEAST_STEPS_A_SECOND)
-            figures.add(f"{name}: logic cells, routed", report.luts)
-            figures.add(f"{name}: block RAMs, routed", report.block_rams)
             if program:
-                agrees = netlist_agrees(model, board, program, terminal, folder / NETLIST)
+                agrees = netlist_agrees(model, board, program, terminal, netlist_of(report))
                 figures.add(f"{name}: netlist runs {program} right", int(agrees), at_least=1)
 
 
