@@ -73,6 +73,7 @@ def quantize(
     """Turn a checkpoint, a llama2.c file or a Hugging Face folder into an integer model."""
     from loopwire.boards.fit.tradeoffs import fastest_on
     from loopwire.quantize.api import quantize_file
+    from loopwire.quantize.widths import with_article
 
     with show_progress() as progress:
         report = quantize_file(
@@ -96,7 +97,7 @@ def quantize(
     widths = ", ".join(f"{bits}-bit {name}" for name, bits in report.widths.items())
     lines = [
         f"Wrote {output}: {report.parameters:,} parameters; {widths}, "
-        f"a {report.residual_bits}-bit residual.",
+        f"{with_article(report.residual_bits)} residual.",
         report.verdict,
         *_tradeoff_lines(report),
         *report.notes,

@@ -70,6 +70,12 @@ def table_bits(table: Integers) -> int:
     return table.size.bit_length() - 1
 
 
+def table_inputs(bits: int) -> Integers:
+    """The signed input that each entry of an activation's table stands for: 0, 1, ..., -2, -1."""
+    low, high = limits(bits)
+    return np.roll(np.arange(low, high + 1), low)
+
+
 def exp_step(table: Integers) -> float:
     """By how much an exp table's logarithm falls per entry, while the entries are still large."""
     index = max(1, int((8 * table > table[0]).sum()) - 1)

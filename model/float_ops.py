@@ -10,13 +10,13 @@ from loopwire.model.heads import Heads, head_matmul, merge_heads
 from loopwire.model.memory.cells import CellHeads
 from loopwire.model.op import (
     Array,
+    Concatenation,
     Floats,
     Integers,
     Op,
     Shape,
     common_shape,
     for_rows,
-    joined_shape,
     matmul,
     matrix_shape,
     optional,
@@ -158,15 +158,8 @@ def _softmax_weights(scores: Array) -> Array:
     return np.asarray(np.exp(np.maximum(scores, -60, out=scores), out=scores))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Concat(Op):
+class Concat(Concatenation):
     """Its inputs side by side."""
-
-    def shape(self, *inputs: Shape) -> Shape:
-        return joined_shape(*inputs)
-
-    def compute(self, *inputs: Array) -> Array:
-        return np.concatenate(inputs, -1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -49,6 +49,11 @@ class Op(ABC):
     name: str
     inputs: tuple[str, ...]
 
+    @property
+    def wiring(self) -> dict[str, Any]:
+        """The arguments with which another op takes this one's place in a graph."""
+        return {"name": self.name, "inputs": self.inputs}
+
     @abstractmethod
     def shape(self, *inputs: Shape) -> Shape:
         """The result's shape. Raises ValueError if the op is malformed or does not fit."""
@@ -62,16 +67,22 @@ class Op(ABC):
         return {self.name: self.compute(*inputs)}
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Concatenation(Op):
+    """Its inputs side by side. This is the same in floats and in integers."""
+
+    def shape(self, *inputs: Shape) -> Shape:
+        require(inputs, "has no inputs")
+        positions, widths, bits = zip(*inputs, strict=True)
+        return Shape(positions[0], sum(widths), max(bits))
+
+    def compute(self, *inputs: Array) -> Array:
+        return np.concatenate(inputs, -1)
+
+
 def unsupported(op: Op, by: str) -> LoopwireError:
     """The error for an op that `by`, such as "the folded engine", does not know."""
     return LoopwireError(f"layer {op.name}: {by} does not support {type(op).__name__} ops")
-
-
-def joined_shape(*inputs: Shape) -> Shape:
-    """The shape of the inputs side by side."""
-    require(inputs, "has no inputs")
-    positions, widths, bits = zip(*inputs, strict=True)
-    return Shape(positions[0], sum(widths), max(bits))
 
 
 def common_shape(*inputs: Shape) -> Shape:

@@ -112,11 +112,8 @@ class Packed:
     def logits(self) -> Array:
         """As `[asked rows, columns]`."""
         values: dict[str, Array] = {TOKENS: self.pack.tokens[None]}
-        unread = self.graph.uses.copy()
-        for op in self.graph.ops[:-1]:
-            values[op.name] = self.compute(op, values)
-            unread.subtract(op.inputs)
-            values = {name: value for name, value in values.items() if unread[name]}
+        for index, op in enumerate(self.graph.ops[:-1]):
+            values = self.graph.read_after(index, values | {op.name: self.compute(op, values)})
         return np.asarray(values[self.graph.head.inputs[0]][0])
 
 

@@ -95,7 +95,7 @@ class Calibration:
     """For each attention op, of each head's highest score in a row."""
     moments: dict[str, Moments]
     """Of what each matrix multiplies, by `operand_name`."""
-    text: bool = False
+    tight_sums: bool = False
     """Near ties need every bit, so sums are cut no further than they must be."""
     shared_angles: bool = False
     """Whether all rotations scale by the same cosines and sines, which hardware stores once."""
@@ -152,7 +152,7 @@ class _Observer:
             ranges=dict(self._ranges),
             top_scores=dict(self._top_scores),
             moments=dict(self._moments),
-            text=self._text,
+            tight_sums=self._text,
         )
 
 

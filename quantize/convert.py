@@ -65,17 +65,13 @@ def convert(calibration: Calibration, widths: Widths) -> Conversion:
     return Conversion(graph=graph, formats=converter.formats, widths=converter.widths)
 
 
-def _wiring(op: Op) -> dict[str, Any]:
-    return {"name": op.name, "inputs": op.inputs}
-
-
 class _Converter:
     def __init__(self, calibration: Calibration, widths: Widths) -> None:
         self.calibration = calibration
         self.on_grid = grid.on_grid(calibration.graph)
         if self.on_grid:
             widths = replace(widths, cache=widths.activation, fine=False)
-        self.widths, self.tight = widths, calibration.text or widths.fine
+        self.widths, self.tight = widths, calibration.tight_sums or widths.fine
         self.requantizer = partial(requantizer, widths=widths, tight=self.tight)
         kind = FineFormats if widths.fine else grid.GridFormats if self.on_grid else Formats
         self.formats = kind(calibration, widths)
@@ -83,9 +79,7 @@ class _Converter:
     def convert(self, op: Op) -> Op:
         match op:
             case float_ops.Input():
-                return integer_ops.Input(
-                    **_wiring(op), size=op.size, bits=self.formats[op.name].bits
-                )
+                return integer_ops.Input(**op.wiring, size=op.size, bits=self.formats[op.name].bits)
             case float_ops.Linear():
                 return self._linear(op)
             case float_ops.Norm():
@@ -100,10 +94,10 @@ class _Converter:
             case float_ops.Add():
                 source, result = self.formats[op.inputs[0]], self.formats[op.name]
                 shift = round(np.log2(result.step[0] / source.step[0]))
-                return integer_ops.Add(**_wiring(op), bits=result.bits, shift=shift)
+                return integer_ops.Add(**op.wiring, bits=result.bits, shift=shift)
             case float_ops.Multiply():
                 shift, bits = self.formats.product_shift(op), self.formats[op.name].bits
-                return integer_ops.Multiply(**_wiring(op), shift=shift, bits=bits)
+                return integer_ops.Multiply(**op.wiring, shift=shift, bits=bits)
         return op
 
     def _useful(self, name: str) -> Array | None:
@@ -158,7 +152,7 @@ class _Converter:
             reach = integer_ops.Embed.reach_of(rounded, op.fields, source.bits)
         else:
             reach = weight_reach(rounded, source.bits)
-        linear: dict[str, Any] = _wiring(op) | {
+        linear: dict[str, Any] = op.wiring | {
             "weight": rounded,
             "input_bits": source.bits,
             "output": self.requantizer(
@@ -174,7 +168,7 @@ class _Converter:
         epsilon = round(op.epsilon * len(steps) / steps[0] ** 2)
         gain = self.formats.norm_gain(op)
         return integer_ops.Norm(
-            **_wiring(op),
+            **op.wiring,
             center=op.center,
             epsilon=min(max(epsilon, 1), (1 << MAX_EPSILON_BITS) - 1),
             divider=tables.divider(
@@ -226,7 +220,7 @@ class _Converter:
             reach = divider.share_total(positions) << cache_bits - 1
         useful_scores = 1 << widths.residual - 1 if widths.fine else None
         return integer_ops.Attention(
-            **_wiring(op),
+            **op.wiring,
             heads=op.heads,
             kv_heads=op.kv_heads,
             causal=op.causal,
@@ -258,7 +252,7 @@ class _Converter:
             return self.requantizer(factors, 0.0, 1 << source.bits - 1, bits, widths=widths)
 
         return integer_ops.Rotate(
-            **_wiring(op),
+            **op.wiring,
             partner=op.partner,
             cos=term(op.cos * source.step),
             sin=term(op.sin * source.step[op.partner]),

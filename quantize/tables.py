@@ -6,13 +6,13 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfit
 
 from loopwire.model import float_ops, integer_ops
-from loopwire.model.arithmetic import MAX_TABLE_BITS, OPERAND_BITS, Divider, limits
+from loopwire.model.arithmetic import MAX_TABLE_BITS, OPERAND_BITS, Divider, limits, table_inputs
 from loopwire.model.op import Integers, Op
 from loopwire.quantize.fine import fraction_bits
 from loopwire.quantize.formats import Format
 
 
-def _fraction_bits(bits: int) -> int:
+def _index_bits(bits: int) -> int:
     return max(bits - 2, 3)
 
 
@@ -23,7 +23,7 @@ def _entry_bits(bits: int) -> int:
 
 def divider(*, root: bool, gain: float, bits: int, precision: int | None = None) -> Divider:
     """Computes `gain * row / total`, or `gain * row / sqrt(total)`, good to `precision` bits."""
-    count = 1 << _fraction_bits(precision or bits)
+    count = 1 << _index_bits(precision or bits)
     mantissas = 1 + (np.arange(count) + 0.5) / count
     divisors = np.sqrt(np.concatenate([mantissas, 2 * mantissas])) if root else mantissas
     shift = max(int(np.log2((2 ** _entry_bits(bits) - 1) / gain)), 1)
@@ -44,7 +44,7 @@ def exp_table(step: float, bits: int) -> Integers:
     """`exp(-index * step)`, ending in zero."""
     size = 1 << max(round(exp_reach(bits) / step), 1).bit_length()
     # A lone winner's total lies in the middle of a divider entry, so its share is exact.
-    top = 2 ** _entry_bits(bits) * (1 - 2.0 ** -(_fraction_bits(bits) + 2))
+    top = 2 ** _entry_bits(bits) * (1 - 2.0 ** -(_index_bits(bits) + 2))
     table: Integers = np.rint(top * np.exp(-step * np.arange(size))).astype(np.int32)
     table[-1] = 0
     return table
@@ -52,10 +52,9 @@ def exp_table(step: float, bits: int) -> Integers:
 
 def activation(op: float_ops.Table, source: Format, result: Format, *, fine: bool) -> Op:
     """A wide table is a line through each segment of the entries, fitted by least squares."""
-    low, high = limits(source.bits)
-    inputs = source.first_column().decode(np.roll(np.arange(low, high + 1), low))
+    inputs = source.first_column().decode(table_inputs(source.bits))
     entries = result.first_column().encode(op.compute(inputs))
-    table = partial(integer_ops.Table, name=op.name, inputs=op.inputs)
+    table = partial(integer_ops.Table, **op.wiring)
     if not (fine or source.bits > MAX_TABLE_BITS) or not (bits := fraction_bits(source.bits)):
         return table(table=entries)
     segments = entries.reshape(-1, 1 << bits)

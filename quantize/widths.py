@@ -13,6 +13,11 @@ RESIDUAL_EXTRA_BITS = 4
 _LEAST_PRECISION = 10
 
 
+def with_article(bits: int) -> str:
+    """A width for use in a sentence, such as "a 7-bit" or "an 8-bit"."""
+    return f"{'an' if bits in (8, 11, 18) else 'a'} {bits}-bit"
+
+
 def _require_among(bits: int, allowed: range, what: str) -> None:
     if bits not in allowed:
         raise LoopwireError(f"{what} have {allowed[0]} to {allowed[-1]} bits, not {bits}")
@@ -66,10 +71,10 @@ class Widths:
         )
 
     def __str__(self) -> str:
-        cache = "" if self.cache == self.activation else f", a {self.cache}-bit cache"
+        cache = "" if self.cache == self.activation else f", {with_article(self.cache)} cache"
         return (
             f"{self.weight}-bit weights, {self.activation}-bit activations{cache} "
-            f"and a {self.residual}-bit residual"
+            f"and {with_article(self.residual)} residual"
         )
 
 

@@ -36,11 +36,11 @@ def pruned_to_fit(cases: EncoderCases, board: Board) -> Iterator[Quantized]:
     from loopwire.train.pruning import count_digits, prune  # It needs torch.
 
     target, loop, request = target_of(board), cases.machine.loop, cases.request
-    if request.weight_bits is not None:
+    if request.get("weight_bits") is not None:
         return
     calibration = cases.calibration.stretched(_RANGE_SHARE if cases.classifies else 1)
     for bits, share in _ATTEMPTS:
-        bits = request.activation_bits or bits
+        bits = request.get("activation_bits") or bits
         widths = Widths.of(_FIRST_WEIGHT_BITS, bits)
         conversion = convert(calibration, replace(widths, residual=min(bits + 1, widths.residual)))
         graph, step = conversion.graph, float(conversion.logit_step)

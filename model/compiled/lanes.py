@@ -117,10 +117,8 @@ class LaneFunction:
             return builder.load(builder.gep(start, [index], source_etype=kind), typ=kind)
 
         def read(index: Index) -> Value:
-            raw, found = (
-                index.raw if isinstance(index, Value) else LONG(index),
-                self.zeros(kind).raw,
-            )
+            raw = index.raw if isinstance(index, Value) else LONG(index)
+            found = self.zeros(kind).raw
             if not isinstance(raw.type, ir.VectorType):
                 first = builder.insert_element(found, entry(raw), INT(0))
                 return Value(builder, builder.shuffle_vector(first, first, self.zeros(INT).raw))
@@ -148,9 +146,7 @@ class LaneFunction:
         for each, first, last in zip(carried, firsts, [following, *totals], strict=True):
             each.add_incoming(first, before)
             each.add_incoming(last.raw, builder.block)
-        limit, after = (
-            count.raw if isinstance(count, Value) else LONG(count),
-            builder.append_basic_block(),
-        )
+        limit = count.raw if isinstance(count, Value) else LONG(count)
+        after = builder.append_basic_block()
         builder.cbranch(builder.icmp_signed("<", following.raw, limit), body, after)
         builder.position_at_end(after)

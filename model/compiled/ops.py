@@ -128,10 +128,8 @@ def _norm(code: LaneFunction, op: ops.Norm, out: RowBuffer, x: RowBuffer) -> Non
     with code.loop(out.rows) as row:
         with code.loop(x.width, sums := [code.zeros(INT)]) as column:
             sums[0] += x.get(row, column)
-        scaled, shift = (
-            sums[0].to(LONG) * (op.center * op.mean_factor(x.width)),
-            op.mean_shift(x.width),
-        )
+        scaled = sums[0].to(LONG) * (op.center * op.mean_factor(x.width))
+        shift = op.mean_shift(x.width)
         mean = (scaled + (1 << shift - 1) >> shift).to(INT)
         with code.loop(x.width, squares := [code.zeros(LONG) + op.epsilon]) as column:
             centered = x.get(row, column) - mean
@@ -159,10 +157,8 @@ def _attention(
         seen = row + (positions - out.rows + 1) if op.causal else positions
         with code.loop(seen, best := [code.zeros(INT) - (1 << OPERAND_BITS)]) as other:
             with code.loop(depth, sums := [code.zeros(real)]) as term:
-                left, right = (
-                    query.get(row, head * depth + term),
-                    key.get(other, shared * depth + term),
-                )
+                left = query.get(row, head * depth + term)
+                right = key.get(other, shared * depth + term)
                 sums[0] += left.to(real) * right.to(real)
             out.set(out.rows, other, found := score(sums[0], 0, head))
             best[0] = best[0].max(found)

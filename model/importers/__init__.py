@@ -16,45 +16,45 @@ from loopwire.model.importers.named_json import holds_json, read_named_json
 from loopwire.model.importers.reader import require_heads
 from loopwire.model.importers.subleq_transformer import build_graph
 
-Imported = tuple[Graph, Machine | str | None]
+_Recorded = tuple[Graph, Machine | str | None]
 """The graph, and what the file says of its machine."""
 
 _JSON_MACHINES = ("turing",)
 """What `--machine` may call a checkpoint in JSON, whose own machine is in the file."""
 
 
-def _encoder(checkpoint: Checkpoint, heads: int | None, context: int | None) -> Imported:
+def _subleq(checkpoint: Checkpoint, heads: int | None, context: int | None) -> _Recorded:
     recorded = checkpoint.config.get("machine")
     return build_graph(checkpoint, heads), None if recorded is None else str(recorded)
 
 
-def _lag(checkpoint: Checkpoint, heads: int | None, context: int | None) -> Imported:
+def _lag(checkpoint: Checkpoint, heads: int | None, context: int | None) -> _Recorded:
     require_heads(count := checkpoint.config.get("heads"), heads)
     return build_lag_graph(checkpoint.tensors, count), checkpoint.config["machine"]
 
 
-def _memory(checkpoint: Checkpoint, heads: int | None, context: int | None) -> Imported:
+def _memory(checkpoint: Checkpoint, heads: int | None, context: int | None) -> _Recorded:
     from loopwire.model.importers.memory import import_memory  # It needs torch.
 
     return import_memory(checkpoint, heads)[:2]
 
 
-_LAYOUTS: dict[tuple[str, str], Callable[[Checkpoint, int | None, int | None], Imported]] = {
+_LAYOUTS: dict[tuple[str, str], Callable[[Checkpoint, int | None, int | None], _Recorded]] = {
     ("machine", "micropy"): import_micropy,
     ("loop", "memory"): _memory,
     ("machine", "turing"): _lag,
 }
-"""By an entry of the checkpoint's `config`. Any other checkpoint is read as an encoder."""
+"""By an entry of the checkpoint's `config`. Any other checkpoint has the layout of SUBLEQ's."""
 
 
-def _import(path: Path, heads: int | None, context: int | None = None) -> Imported:
+def _import(path: Path, heads: int | None, context: int | None = None) -> _Recorded:
     with within(path):
         if holds_json(path):
             return read_named_json(path, heads)
         checkpoint = read_checkpoint(path)
         config = checkpoint.config
         layouts = (each for (key, value), each in _LAYOUTS.items() if config.get(key) == value)
-        return next(layouts, _encoder)(checkpoint, heads, context)
+        return next(layouts, _subleq)(checkpoint, heads, context)
 
 
 def import_checkpoint(path: str | Path, *, heads: int | None = None) -> Graph:

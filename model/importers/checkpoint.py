@@ -37,9 +37,23 @@ class Checkpoint:
     config: dict[str, Any]
 
 
-def require_size(parameters: int) -> None:
+def require_parameter_count(parameters: int) -> None:
     if parameters > MAX_PARAMETERS:
         raise LoopwireError(f"it has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
+
+
+def require_finite(tensors: Mapping[str, Array]) -> None:
+    for name, array in tensors.items():
+        if not np.isfinite(array).all():
+            raise LoopwireError(f"tensor {name} holds NaN or infinity")
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(count)
+    except OSError as error:
+        raise LoopwireError(f"cannot read it: {error.strerror}") from error
 
 
 def plain_name(name: str) -> str:
@@ -52,9 +66,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     tensors, config = _arrays(saved), saved.get("config", {}) if "model_state" in saved else {}
     if not isinstance(config, dict):
         raise LoopwireError("its model_state and config must be dicts")
-    for name, array in tensors.items():
-        if not np.isfinite(array).all():
-            raise LoopwireError(f"tensor {name} holds NaN or infinity")
+    require_finite(tensors)
     return Checkpoint(tensors=tensors, config=config)
 
 
@@ -90,7 +102,7 @@ def _arrays(saved: dict[Any, Any]) -> dict[str, Array]:
                 "expected a state dict, bare or under 'model_state'"
             )
     # A view can claim far more elements than the file holds.
-    require_size(sum(tensor.numel() for tensor in state.values()))
+    require_parameter_count(sum(tensor.numel() for tensor in state.values()))
     tensors = {plain_name(name): _array(name, tensor) for name, tensor in state.items()}
     if len(tensors) < len(state):
         raise LoopwireError("it holds a tensor twice, with and without a wrapper's prefix")
@@ -98,12 +110,7 @@ def _arrays(saved: dict[Any, Any]) -> dict[str, Array]:
 
 
 def _load(path: Path) -> dict[Any, Any]:
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise LoopwireError(f"cannot read it: {error.strerror}") from error
-    if not start:
+    if not (start := first_bytes(path, 64)):
         raise LoopwireError("the file is empty")
     saved: object
     if start[8:9] == b"{":
@@ -132,7 +139,9 @@ def _read_safetensors(path: Path) -> Mapping[str, Any]:
             if "loopwire" in (file.metadata() or {}):
                 raise LoopwireError("it is a model file, which is quantized already")
             names = file.keys()
-            require_size(sum(int(np.prod(file.get_slice(name).get_shape())) for name in names))
+            require_parameter_count(
+                sum(int(np.prod(file.get_slice(name).get_shape())) for name in names)
+            )
             return {name: file.get_tensor(name) for name in names}
     except SafetensorError as error:
         raise LoopwireError(f"not a whole safetensors file: {error}") from error
@@ -143,7 +152,9 @@ def _read_npz(path: Path) -> Mapping[str, Any]:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            require_size(sum(each.file_size for each in archive.filelist) // _WIDEST_NUMBER_BYTES)
+            require_parameter_count(
+                sum(each.file_size for each in archive.filelist) // _WIDEST_NUMBER_BYTES
+            )
         with np.load(path, allow_pickle=False) as arrays:
             return {
                 name: torch.from_numpy(x.astype(np.float32) if x.dtype.kind == "f" else x)

@@ -8,7 +8,7 @@ from torch import nn
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.text.tokenizer import INSTALL
-from loopwire.model.importers.checkpoint import require_size
+from loopwire.model.importers.checkpoint import require_parameter_count
 from loopwire.model.importers.vocabulary import Vocabulary
 
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model")
@@ -42,7 +42,7 @@ def _read(transformers: Any, folder: Path) -> Pretrained:
     config.use_cache = False
     with torch.device("meta"):
         empty = transformers.AutoModelForCausalLM.from_config(config, trust_remote_code=False)
-    require_size(empty.num_parameters())
+    require_parameter_count(empty.num_parameters())
     module, found = transformers.AutoModelForCausalLM.from_pretrained(
         folder,
         config=config,

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.machines.source import within
 from loopwire.machines.text.machine import Text
 from loopwire.model.fields import Argmax, Field
 from loopwire.model.float_ops import Add, Attention, Embed, Multiply, Norm, Rotate, Table
 from loopwire.model.graph import MAX_OPS, Graph
-from loopwire.model.importers.checkpoint import require_size
+from loopwire.model.importers.checkpoint import first_bytes, require_finite, require_parameter_count
 from loopwire.model.importers.reader import Reader
 from loopwire.model.op import TOKENS, Array
 
@@ -65,11 +66,8 @@ class Header(NamedTuple):
 
 def read_header(path: Path) -> Header | None:
     """None unless the file starts as a llama2.c checkpoint does."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(_HEADER.size)
-    except OSError:
-        return None
+    with within(path):
+        start = first_bytes(path, _HEADER.size)
     if start.startswith(_LATER_VERSIONS):
         raise LoopwireError(
             f"{path}: of llama2.c's formats, only the first is read; export it with --version 0"
@@ -80,7 +78,7 @@ def read_header(path: Path) -> Header | None:
 
 def _read_tensors(path: Path, header: Header) -> dict[str, Array]:
     counts = [math.prod(shape) for shape in header.shapes.values()]
-    require_size(sum(counts))
+    require_parameter_count(sum(counts))
     if (size := path.stat().st_size) != (wanted := _HEADER.size + 4 * sum(counts)):
         raise LoopwireError(
             f"its llama2.c header calls for {wanted:,} bytes, and the file has {size:,}"
@@ -88,9 +86,7 @@ def _read_tensors(path: Path, header: Header) -> dict[str, Array]:
     parts = np.split(np.fromfile(path, "<f4", offset=_HEADER.size), np.cumsum(counts))
     tensors = {n: p.reshape(s) for (n, s), p in zip(header.shapes.items(), parts, strict=False)}
     del tensors["angles"]
-    for name, tensor in tensors.items():
-        if not np.isfinite(tensor).all():
-            raise LoopwireError(f"tensor {name} holds NaN or infinity")
+    require_finite(tensors)
     return tensors
 
 

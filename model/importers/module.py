@@ -15,13 +15,13 @@ from loopwire.machines.text.machine import Text, require_context
 from loopwire.machines.user_code import blamed
 from loopwire.model.float_ops import Attention
 from loopwire.model.graph import Graph
-from loopwire.model.importers.checkpoint import require_size
+from loopwire.model.importers.checkpoint import require_parameter_count
 from loopwire.model.importers.comparison import compare
 from loopwire.model.importers.exported.program import Logits, export, plain_layers
 from loopwire.model.importers.exported.translate import Translation, translate
 
 
-class Imported(NamedTuple):
+class ImportedModule(NamedTuple):
     graph: Graph
     error: float
     """The largest difference from the module's logits, on random tokens."""
@@ -29,7 +29,7 @@ class Imported(NamedTuple):
 
 def import_module(
     module: nn.Module, context: int, *, warn: Callable[[str], None] = warnings.warn
-) -> Imported:
+) -> ImportedModule:
     """`module` maps token ids `[batch, positions]` to logits. It is left as it is.
 
     `warn` is told if the module fails on inputs that are shorter than the context.
@@ -41,13 +41,13 @@ def import_module(
         error, note = compare(Logits(working_copy(module), positions_first), translation)
     if note:
         warn(note)
-    return Imported(translation.graph, error)
+    return ImportedModule(translation.graph, error)
 
 
 def require_module(module: nn.Module) -> None:
     if not isinstance(module, nn.Module):
         raise LoopwireError(f"a {type(module).__name__} is not a torch.nn.Module")
-    require_size(sum(parameter.numel() for parameter in module.parameters()))
+    require_parameter_count(sum(parameter.numel() for parameter in module.parameters()))
     for name, parameter in module.named_parameters():
         if not parameter.isfinite().all():
             raise LoopwireError(f"tensor {name} holds NaN or infinity")

@@ -11,6 +11,7 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.machines.lag.named import NamedLag
 from loopwire.model.fields import Field
 from loopwire.model.graph import Graph
+from loopwire.model.importers.checkpoint import first_bytes, require_finite
 from loopwire.model.importers.lag_transformer import build_lag_graph
 from loopwire.model.importers.reader import require_heads
 from loopwire.model.op import Array
@@ -21,11 +22,7 @@ _KEYS = "d", "heads", "vin", "vout", "weights"
 
 
 def holds_json(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
-    except OSError as error:
-        raise LoopwireError(f"cannot read it: {error.strerror}") from error
+    return first_bytes(path, 4096).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -46,12 +43,9 @@ def _parse(path: Path) -> dict[str, Any]:
 def _matrix(name: str, rows: object) -> Array:
     try:
         with np.errstate(over="ignore"):
-            matrix = np.array(rows, np.float32, ndmin=2)
+            return np.array(rows, np.float32, ndmin=2)
     except (ValueError, TypeError, OverflowError) as error:
         raise LoopwireError(f"tensor {name} is not a matrix of numbers") from error
-    if not np.isfinite(matrix).all():
-        raise LoopwireError(f"tensor {name} holds NaN or infinity")
-    return matrix
 
 
 def read_named_json(path: Path, heads: int | None) -> tuple[Graph, NamedLag]:
@@ -59,6 +53,7 @@ def read_named_json(path: Path, heads: int | None) -> tuple[Graph, NamedLag]:
     require_heads(saved["heads"], heads)
     machine = NamedLag(saved["vin"], saved["vout"])
     tensors = {name: _matrix(name, rows) for name, rows in saved["weights"].items()}
+    require_finite(tensors)
     inputs, outputs = ((Field(size=len(names)),) for names in (machine.tokens, machine.answers))
     graph = build_lag_graph(tensors, saved["heads"], inputs, outputs, machine.vocabulary)
     if (width := graph.shapes["E"].width) != saved["d"]:

@@ -22,8 +22,6 @@ class ImportedText(NamedTuple):
     graph: Graph
     vocabulary: Vocabulary
     notes: list[str]
-    error: float = 0.0
-    """The largest difference from the module's logits."""
 
 
 def _context(given: int | None, longest: int | None, source: object) -> int:
@@ -59,7 +57,7 @@ def _from_torch(source: "Path | Module", factory: str | None, context: int | Non
         notes = load_weights(network, source)
     graph, error = import_module(network, context, warn=notes.append)
     notes.insert(0, f"The imported graph's logits are within {error:.1e} of the module's.")
-    return ImportedText(graph, vocabulary, notes, error)
+    return ImportedText(graph, vocabulary, notes)
 
 
 def import_text(

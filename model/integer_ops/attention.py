@@ -16,14 +16,7 @@ from loopwire.model.arithmetic import (
 from loopwire.model.heads import Heads, head_matmul, merge_heads
 from loopwire.model.integer_ops.checks import requantized_shape, require_inputs_within
 from loopwire.model.memory.cells import CellHeads
-from loopwire.model.op import (
-    Array,
-    Integers,
-    Shape,
-    look_up,
-    optional,
-    require,
-)
+from loopwire.model.op import Array, Integers, Shape, look_up, optional, require
 
 
 def _require_softmax(exp: Integers, divider: Divider) -> None:

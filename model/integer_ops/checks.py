@@ -1,15 +1,7 @@
 """What several ops require of their inputs and their requantizers."""
 
-from loopwire.model.arithmetic import (
-    Requantizer,
-    require_bits,
-)
-from loopwire.model.op import (
-    Array,
-    Shape,
-    require,
-    require_per_column,
-)
+from loopwire.model.arithmetic import Requantizer, require_bits
+from loopwire.model.op import Array, Shape, require, require_per_column
 
 
 def requantized_shape(output: Requantizer, shape: Shape, reach: Array | int) -> Shape:

@@ -18,11 +18,11 @@ from loopwire.model.arithmetic import (
 from loopwire.model.integer_ops.checks import requantized_shape
 from loopwire.model.op import (
     Array,
+    Concatenation,
     Integers,
     Op,
     Shape,
     common_shape,
-    joined_shape,
     look_up,
     optional,
     require,
@@ -56,15 +56,8 @@ class Input(Op):
         return saturate(inputs[0].astype(np.int32), self.bits)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Concat(Op):
+class Concat(Concatenation):
     """Its inputs side by side. Each column keeps its own step."""
-
-    def shape(self, *inputs: Shape) -> Shape:
-        return joined_shape(*inputs)
-
-    def compute(self, *inputs: Array) -> Array:
-        return np.concatenate(inputs, -1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,22 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from loopwire.model.arithmetic import (
-    Requantizer,
-    exact_float,
-    require_operands,
-    weight_reach,
-)
+from loopwire.model.arithmetic import Requantizer, exact_float, require_operands, weight_reach
 from loopwire.model.fields import Field, column_count, embed, spans
 from loopwire.model.integer_ops.checks import requantized_shape, require_inputs_within
-from loopwire.model.op import (
-    Array,
-    Integers,
-    Op,
-    Shape,
-    matmul,
-    matrix_shape,
-)
+from loopwire.model.op import Array, Integers, Op, Shape, matmul, matrix_shape
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

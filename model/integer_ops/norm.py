@@ -4,16 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loopwire.model.arithmetic import (
-    Divider,
-    round_shift,
-)
-from loopwire.model.op import (
-    Array,
-    Op,
-    Shape,
-    require,
-)
+from loopwire.model.arithmetic import Divider, round_shift
+from loopwire.model.op import Array, Op, Shape, require
 
 MAX_EPSILON_BITS = 40
 

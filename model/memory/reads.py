@@ -98,8 +98,7 @@ def _as_read(op: CrossAttention) -> Read:
             raise LoopwireError(f"layer {op.name}: head {head} is not a memory read: {reason}")
     lone_share = op.shares(np.zeros(1)).item()
     return Read(
-        name=op.name,
-        inputs=op.inputs,
+        **op.wiring,
         heads=op.heads,
         address_bits=op.address_bits,
         word_bits=op.word_bits,

@@ -12,7 +12,13 @@ import numpy as np
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.model import float_ops, integer_ops
-from loopwire.model.arithmetic import MAX_TABLE_BITS, Divider, Requantizer, limits, signed_bits
+from loopwire.model.arithmetic import (
+    MAX_TABLE_BITS,
+    Divider,
+    Requantizer,
+    signed_bits,
+    table_inputs,
+)
 from loopwire.model.fields import Argmax
 from loopwire.model.graph import Graph
 from loopwire.model.op import Array, Integers, Op, unsupported
@@ -33,21 +39,19 @@ def exact_integers(graph: Graph) -> Graph:
     """It computes what `graph` does, but for the share that a softmax leaves to other cells."""
     ops: dict[str, Any] = {}
     for op in graph.ops:
-        wiring: dict[str, Any] = {"name": op.name, "inputs": op.inputs}
         match op:
             case float_ops.Linear():
                 readers = graph.readers(op.name)
                 signs = all(isinstance(each, Argmax | float_ops.CrossAttention) for each in readers)
                 ops[op.name] = _linear(op, SIGN_STEP if signs else 1)
             case float_ops.Table(function="hardtanh"):
-                low, high = limits(ops[op.inputs[0]].output.bits)
-                sums = np.roll(np.arange(low, high + 1), low)
-                ops[op.name] = integer_ops.Table(**wiring, table=sums.clip(0, 1))
+                sums = table_inputs(ops[op.inputs[0]].output.bits)
+                ops[op.name] = integer_ops.Table(**op.wiring, table=sums.clip(0, 1))
             case float_ops.Concat():
-                ops[op.name] = integer_ops.Concat(**wiring)
+                ops[op.name] = integer_ops.Concat(**op.wiring)
             case float_ops.CrossAttention():
                 ops[op.name] = integer_ops.CrossAttention(
-                    **wiring,
+                    **op.wiring,
                     heads=op.heads,
                     address_bits=op.address_bits,
                     word_bits=op.word_bits,
@@ -85,13 +89,7 @@ def _linear(op: float_ops.Linear, step: float) -> integer_ops.Linear:
     ends = bias + np.stack([weight.clip(max=0).sum(1), weight.clip(min=0).sum(1)])
     # Saturation changes neither a clamp nor a sign.
     bits = min(max(signed_bits(ends), BIT_WIDTH), MAX_TABLE_BITS)
-    fields: dict[str, Any] = {
-        "name": op.name,
-        "inputs": op.inputs,
-        "weight": weight,
-        "input_bits": BIT_WIDTH,
-        "output": _adding(bias, bits),
-    }
+    fields: dict[str, Any] = op.wiring | {"weight": weight, "input_bits": BIT_WIDTH}
     if isinstance(op, float_ops.Embed):
-        return integer_ops.Embed(**fields, fields=op.fields)
-    return integer_ops.Linear(**fields)
+        return integer_ops.Embed(**fields, output=_adding(bias, bits), fields=op.fields)
+    return integer_ops.Linear(**fields, output=_adding(bias, bits))

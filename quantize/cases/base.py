@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
@@ -27,33 +27,30 @@ SAMPLED_PASSES = 2048
 
 
 def multiply_adds(graph: Graph) -> int:
-    """For one position."""
-    return sum(op.weight.size for op in graph.ops if isinstance(op, Linear)) + sum(
-        2 * graph.positions * graph.shapes[op.name].width
-        for op in graph.ops
-        if isinstance(op, Heads)
-    )
+    """The multiply-adds that the graph does for one position."""
+    weights = sum(op.weight.size for op in graph.ops if isinstance(op, Linear))
+    attended = sum(graph.shapes[op.name].width for op in graph.ops if isinstance(op, Heads))
+    return weights + 2 * graph.positions * attended
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """What the user asks of a quantization. Most of it is options of the command."""
+class Request(TypedDict, total=False):
+    """The user's options, mostly those of `loopwire quantize`. None is the same as not given."""
 
-    weight_bits: int | None = None
-    activation_bits: int | None = None
-    calibration: str | Path | Tokens | Sequence[Tokens] | None = None
-    """Inputs of the user's own, or a file of them, beside those that are drawn."""
-    cache_bits: int | None = None
-    max_kl: float | None = None
-    tokenizer: str | None = None
-    """In the JSON of the `tokenizers` library."""
-    start_token: int | None = None
-    end_token: int | None = None
-    labels: Any = None
+    weight_bits: int | None
+    activation_bits: int | None
+    calibration: str | Path | Tokens | Sequence[Tokens] | None
+    """The user's own inputs, or a file of them. They are used beside any that are sampled."""
+    states: int | None
+    """How many cases the search and the check each use. By default, a large graph gets fewer."""
+    cache_bits: int | None
+    max_kl: float | None
+    tokenizer_json: str | None
+    """A text model's tokenizer, in the JSON of the `tokenizers` library."""
+    start_token: int | None
+    end_token: int | None
+    labels: Any
     """An encoder's right class for each calibration input, or a file of them."""
-    max_error: float | None = None
-    count: int | None = None
-    """How many cases the search and the check each use. By default it follows the graph's cost."""
+    max_error: float | None
 
 
 class Quantized(NamedTuple):
@@ -87,14 +84,16 @@ class Cases(ABC, Generic[AnyMachine]):
         self,
         graph: Graph,
         machine: AnyMachine,
-        request: Request = Request(),
+        request: Request | None = None,
         progress: Progress = silent,
     ) -> None:
-        for name, value in vars(request).items():
-            if value is not None and name not in (*self.options, "count"):
-                raise LoopwireError(f"a {machine.name} model takes no --{name.replace('_', '-')}")
-        if request.count is not None and request.count < 1:
-            raise LoopwireError(f"at least one case must be checked, not {request.count}")
+        request = request or {}
+        for name, value in request.items():
+            if value is not None and name not in (*self.options, "states"):
+                option = name.replace("_", "-")
+                raise LoopwireError(f"the {machine.name} machine takes no --{option}")
+        if (count := request.get("states")) is not None and count < 1:
+            raise LoopwireError(f"at least one case must be checked, not {count}")
         self.graph, self.machine, self.request, self.progress = graph, machine, request, progress
         self.rng = np.random.default_rng(0)
         self.notes: list[str] = []

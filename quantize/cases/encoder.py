@@ -81,18 +81,17 @@ class EncoderCases(SearchedCases[Encoder]):
 
     def calibrate(self) -> Calibration:
         request, graph, loop = self.request, self.graph, self.machine.loop
-        if not 0 < (self.max_error or 1) <= 1 or request.max_error == 0:
-            raise LoopwireError(f"--max-error is above 0 and at most 1, not {request.max_error}")
-        self.inputs = self.machine.read(request.calibration)
+        if (limit := request.get("max_error")) is not None and not 0 < limit <= 1:
+            raise LoopwireError(f"--max-error is above 0 and at most 1, not {limit}")
+        self.inputs = self.machine.read(request.get("calibration"))
         if (count := len(self.inputs.rows)) < MIN_INPUTS:
             raise LoopwireError(f"calibration needs at least {MIN_INPUTS} inputs, not {count}")
         self.labels = None
-        if request.labels is not None:
-            self.labels = read_labels(request.labels, count, self.machine.output_shape)
+        if (labels := request.get("labels")) is not None:
+            self.labels = read_labels(labels, count, self.machine.output_shape)
         affordable = _MULTIPLY_ADDS / (multiply_adds(graph) * graph.positions)
-        used = self.rng.permutation(count)[
-            : request.count or int(np.clip(affordable, *_INPUT_COUNTS))
-        ]
+        wanted = request.get("states") or int(np.clip(affordable, *_INPUT_COUNTS))
+        used = self.rng.permutation(count)[: max(wanted, MIN_INPUTS)]
         if len(used) < count:
             self.notes.append(f"{len(used):,} of the {count:,} inputs were used, drawn at random.")
         held_out, seen = np.split(used, [-(-len(used) // _HELD_OUT_SHARE)])
@@ -104,8 +103,8 @@ class EncoderCases(SearchedCases[Encoder]):
     @property
     def max_error(self) -> float | None:
         """Labels say that only the choices count."""
-        usual = MAX_ERROR if self.request.labels is None else None
-        return self.request.max_error or usual
+        usual = MAX_ERROR if self.request.get("labels") is None else None
+        return self.request.get("max_error") or usual
 
     def _real(self, scores: Array, batch: Batch) -> Array:
         """The output rows that are no padding, one below the other."""
@@ -124,7 +123,7 @@ class EncoderCases(SearchedCases[Encoder]):
 
     @cached_property
     def classifies(self) -> bool:
-        if self.labels is not None or self.request.max_error:
+        if self.labels is not None or self.request.get("max_error"):
             return self.labels is not None
         scores = self._seen_floats
         tops = 1 / np.exp(scores - scores.max(1, keepdims=True)).sum(1)

@@ -30,7 +30,7 @@ def _decide(reading: Graph, snapshot: Snapshot) -> tuple[Tokens, Array]:
 
 class MemoryCases(Cases[MemoryMachine]):
     def candidates(self) -> Iterator[Quantized]:
-        graph, machine, states = self.graph, self.machine, self.request.count or STATES
+        graph, machine, states = self.graph, self.machine, self.request.get("states") or STATES
         model = Model(machine=machine, float_graph=graph, integer_graph=exact_integers(graph))
         reading, parts = rewrite_reads(model.integer_graph), list[Array]()
         for each in snapshots(machine, self.rng, states):

@@ -71,7 +71,7 @@ class RunCases(MarginCases[PencilMachine]):
     unit = "step"
 
     def draw(self, *, searched: bool) -> Runs:
-        return Runs(list(self.machine.random_trials(self.rng, self.request.count or STEPS)))
+        return Runs(list(self.machine.random_trials(self.rng, self.request.get("states") or STEPS)))
 
     def calibrate(self) -> Calibration:
         runs, graph = self.draw(searched=True), prepare(self.graph)

@@ -59,7 +59,7 @@ class SearchedCases(Cases[AnyMachine]):
     @cached_property
     def choices(self) -> tuple[Sequence[int], Sequence[int]]:
         """The widths that weights and activations may have."""
-        return choices_of(self.request.weight_bits, self.request.activation_bits)
+        return choices_of(self.request.get("weight_bits"), self.request.get("activation_bits"))
 
     @property
     def widest(self) -> Widths:

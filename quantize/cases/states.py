@@ -99,7 +99,7 @@ class StateCases(MarginCases[StepMachine | LagMachine]):
     @property
     def _count(self) -> int:
         affordable = _MULTIPLY_ADDS / (self.graph.positions * multiply_adds(self.graph))
-        return self.request.count or int(np.clip(affordable, *_STATE_COUNTS))
+        return self.request.get("states") or int(np.clip(affordable, *_STATE_COUNTS))
 
     def _batch(self, rng: np.random.Generator, count: int) -> States:
         states, step = self.machine.sample(rng, count), self.machine.interpreter or self.graph.step
@@ -117,7 +117,7 @@ class StateCases(MarginCases[StepMachine | LagMachine]):
         return self.judged(self._calibrated)
 
     def calibrate(self) -> Calibration:
-        graph, extra = self.graph, self.request.calibration
+        graph, extra = self.graph, self.request.get("calibration")
         if isinstance(extra, str | Path):
             extra = read_states(Path(extra), graph.positions, graph.vocabulary)
         tokens, tied = self._calibrated.states, self.first_look.tied

@@ -61,12 +61,13 @@ class TextCases(SearchedCases[Machine]):
 
     options = (
         *SearchedCases.options,
-        *("cache_bits", "max_kl", "calibration", "tokenizer", "start_token", "end_token"),
+        *("cache_bits", "max_kl", "calibration", "tokenizer_json", "start_token", "end_token"),
     )
 
     @cached_property
     def limit(self) -> float:
-        limit = MAX_KL if self.request.max_kl is None else self.request.max_kl
+        if (limit := self.request.get("max_kl")) is None:
+            return MAX_KL
         if not 0 < limit < np.inf:
             raise LoopwireError(f"--max-kl is a positive number, not {limit}")
         return limit
@@ -74,21 +75,21 @@ class TextCases(SearchedCases[Machine]):
     @property
     def widest(self) -> Widths:
         weights, activations = self.choices
-        return Widths.of(weights[-1], activations[-1], self.request.cache_bits, fine=True)
+        return Widths.of(weights[-1], activations[-1], self.request.get("cache_bits"), fine=True)
 
     def calibrate(self) -> Calibration:
-        graph, given, rng = self.graph, self.request.calibration, self.rng
+        graph, given, rng = self.graph, self.request.get("calibration"), self.rng
         require_decoder(graph)
         self.limit, self.widest  # noqa: B018 (bad options are refused before any work)
         if isinstance(given, str | Path):
             given = read_sequences(Path(given), graph.vocabulary)
         affordable = min(_MULTIPLY_ADDS / multiply_adds(graph), _KEPT_LOGITS / graph.vocabulary)
-        choices = self.request.count or int(np.clip(affordable, *_CHOICE_COUNTS))
+        choices = self.request.get("states") or int(np.clip(affordable, *_CHOICE_COUNTS))
         counts = min(choices, _CHOICE_COUNTS[0]), choices
         sets, self.notes = three_sets(graph, [] if given is None else list(given), counts, rng)
         # Without a search, its set is not worth sampling.
         sets = sets[::2] if self.given == 2 else sets
-        start = self.request.start_token
+        start = self.request.get("start_token")
         whole = complete(graph, sets.reshape(-1, graph.positions), rng, self.progress, start)
         seen, *others = whole.reshape(sets.shape)
         self.searched = Yardstick(graph, others[0], kept=True)
@@ -114,7 +115,7 @@ class TextCases(SearchedCases[Machine]):
             return
         if not (first := self._narrowest(weights, lambda bits: replace(widest, weight=bits))):
             return
-        cache = self.request.cache_bits
+        cache = self.request.get("cache_bits")
         caches = [cache] if cache else range(ACTIVATION_BITS[0], widest.cache + 1)
         plain = [bits for bits in activations if bits <= MAX_TABLE_BITS and not cache]
         for weight in weights[weights.index(first.weight) :][:_WEIGHT_WIDTHS]:
@@ -146,7 +147,7 @@ class TextCases(SearchedCases[Machine]):
         shortfall = (
             f"With {conversion.widths}, the KL divergence is {found.kl:.2g}, above {self.limit:g}"
         )
-        if self.given or self.request.cache_bits:
+        if self.given or self.request.get("cache_bits"):
             return self._conclude(conversion, found, f"{shortfall}.")
         self.progress("Finding the layer that loses most", 0, None)
         count = min(-(-_BLAMED_TOKENS // self.graph.positions), _BLAMED_CONTEXTS)
@@ -161,9 +162,9 @@ class TextCases(SearchedCases[Machine]):
             logit_step=float(conversion.logit_step),
             logit_error=error,
             kl=found.kl,
-            tokenizer=self.request.tokenizer,
-            start_token=self.request.start_token,
-            end_token=self.request.end_token,
+            tokenizer=self.request.get("tokenizer_json"),
+            start_token=self.request.get("start_token"),
+            end_token=self.request.get("end_token"),
         )
         graphs = {"float_graph": self.graph, "integer_graph": conversion.graph}
         model = Model(machine=self.machine, **graphs, decoding=decoding)

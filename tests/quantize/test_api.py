@@ -7,13 +7,14 @@ import pytest
 from loopwire.machines.errors import CheckFailed, LoopwireError
 from loopwire.machines.subleq.machine import Subleq
 from loopwire.model.model import load_model
-from loopwire.quantize.api import NoWidthsSuffice, quantize_checkpoint, quantize_graph
+from loopwire.quantize.api import quantize_checkpoint, quantize_graph
 from loopwire.quantize.blame import tracer_of, worst_layer
 from loopwire.quantize.calibrate import calibrate
 from loopwire.quantize.cases.base import Request
 from loopwire.quantize.cases.states import StateCases
 from loopwire.quantize.convert import convert
 from loopwire.quantize.prepare import prepare
+from loopwire.quantize.report import NoWidthsSuffice
 from loopwire.quantize.widths import ACTIVATION_BITS, Widths
 from tests.graphs import float_graph, random_tokens, with_op
 from tests.lags import GraphMachine
@@ -51,14 +52,14 @@ def test_the_search_keeps_every_clear_decision():
     assert report.wrong == report.changed <= report.float_tied
     assert report.activation_bits < ACTIVATION_BITS[-1] and report.worst_margin >= 0
     assert {"Calibrating", "Checking on fresh states"} < activities
-    cases = StateCases(GRAPH, Mimic(GRAPH), Request(count=2000))
+    cases = StateCases(GRAPH, Mimic(GRAPH), Request(states=2000))
     cases.rng = np.random.default_rng(5)
     fresh = cases.searched
     assert (model.integer_graph.step(fresh.batch.states) == fresh.batch.expected)[fresh.held].all()
 
 
 def test_candidates_come_cheapest_first_and_no_narrower_widths_keep_the_margins():
-    cases = StateCases(GRAPH, Mimic(GRAPH), Request(count=500))
+    cases = StateCases(GRAPH, Mimic(GRAPH), Request(states=500))
     reports = [each.report for each in islice(cases.candidates(), 2)]
     (weight, activation), second = ((each.weight_bits, each.activation_bits) for each in reports)
     assert weight * activation**2 < second[0] * second[1] ** 2
@@ -182,3 +183,13 @@ def test_a_bad_output_is_refused_before_any_work(checkpoint, tmp_path):
     for output, problem in outputs.items():
         with pytest.raises(LoopwireError, match=problem):
             quantize_checkpoint(checkpoint, output, progress=lambda *_: pytest.fail("work began"))
+
+
+def test_widths_are_named_with_the_right_article():
+    assert str(Widths.of(4, 7, 8)).endswith("an 8-bit cache and an 11-bit residual")
+    assert str(Widths.of(4, 8, 9)).endswith("a 9-bit cache and a 12-bit residual")
+
+
+def test_a_misspelt_option_is_named():
+    with pytest.raises(LoopwireError, match="takes no --weigth-bits"):
+        quantize_graph(GRAPH, Mimic(GRAPH), weigth_bits=8)

@@ -6,7 +6,8 @@ from loopwire.machines.micropy.machine import MicroPy
 from loopwire.model.arithmetic import limits
 from loopwire.model.integer_ops import Rotate
 from loopwire.model.packed import Packed, answers
-from loopwire.quantize.api import NoWidthsSuffice, quantize_graph
+from loopwire.quantize.api import quantize_graph
+from loopwire.quantize.report import NoWidthsSuffice
 from tests.graphs import with_op
 from tests.micropys import untrained, untrained_graph
 

@@ -11,8 +11,9 @@ from loopwire.model.float_ops import Embed, Linear
 from loopwire.model.graph import Graph
 from loopwire.model.importers.module import import_module
 from loopwire.model.op import TOKENS
-from loopwire.quantize.api import NoWidthsSuffice, quantize_text
+from loopwire.quantize.api import quantize_text
 from loopwire.quantize.corpus import OPEN, complete, cut_into_contexts, own_samples
+from loopwire.quantize.report import NoWidthsSuffice
 from loopwire.sim.run import run_text
 from tests.decoders import DECODER
 from tests.graphs import float_graph, with_op

@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-from collections.abc import Mapping
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,8 +21,14 @@ from loopwire.model.graph import Graph
 from loopwire.model.importers.encoder.algebra import RAW, EncoderAlgebra
 from loopwire.model.importers.encoder.rules import EncoderRules
 from loopwire.model.importers.exported.affine import Affine, Unsupported
-from loopwire.model.importers.exported.program import TracedModule, export, op_name, plain_layers
-from loopwire.model.importers.exported.translate import Translator, refusal
+from loopwire.model.importers.exported.program import (
+    TracedModule,
+    export,
+    op_name,
+    plain_layers,
+    returned_tensors,
+)
+from loopwire.model.importers.exported.translate import Translator, refusing
 from loopwire.model.importers.factory import create_module, load_weights
 from loopwire.model.importers.module import require_module, working_copy
 from loopwire.model.op import TOKENS, Array
@@ -58,10 +63,7 @@ class _Outputs(nn.Module):
             result = self.inner(inputs, **{self._keyword: self.mask})
         else:
             result = self.inner(inputs, *[self.mask] * (self.mask is not None))
-        if isinstance(result, Mapping):
-            result = result.get("logits", list(result.values()))
-        parts = result if isinstance(result, tuple | list) else [result]
-        if len(found := [part for part in parts if isinstance(part, Tensor)]) != 1:
+        if len(found := returned_tensors(result)) != 1:
             raise LoopwireError(
                 f"the module must return one tensor, or name it `logits`; it returns {len(found)}"
             )
@@ -115,13 +117,11 @@ def _translate(program: TracedModule, example: Tensor, inputs: Inputs) -> tuple[
     if op_name(result) in _LEFT_OUT:
         (result,) = result.all_input_nodes
     outputs = Translator(program, EncoderRules(algebra), given).run(result)
-    try:
+    with refusing(result):
         outputs = algebra.cut_into_rows(outputs)
         layout, name = algebra.layout(outputs), algebra.value(outputs)
         if (outputs.position.flatten().diff() < 0).any():
             raise Unsupported("gives its positions along a later axis than their columns")
-    except Unsupported as problem:
-        raise refusal(result, str(problem)) from problem
     algebra.builder.scope = ""
     ops = algebra.builder.finish(algebra.builder.emit(Scores, 1, name, last_only=layout.count == 1))
     vocabulary = min((op.fields[0].size for op in ops if isinstance(op, Embed)), default=0)
@@ -187,10 +187,8 @@ def import_encoder(module: nn.Module, examples: Any) -> ImportedEncoder:
         program = export(source, example)
         graph, machine = _translate(program, example, inputs)
         own = machine.read(examples).part(slice(_CHECKED_INPUTS))
-        random, last = (
-            machine.sample(np.random.default_rng(0), _CHECKED_INPUTS),
-            op_name(program.result),
-        )
+        random = machine.sample(np.random.default_rng(0), _CHECKED_INPUTS)
+        last = op_name(program.result)
         error = max(_compare(module, graph, machine, b, inputs.mask, last) for b in (own, random))
     notes = [f"The imported graph's outputs are within {error:.1e} of the module's."]
     if last in _LEFT_OUT:

@@ -65,10 +65,8 @@ class EncoderAlgebra(Algebra):
         if (low == high).all():
             raise Unsupported("reads the same row from every calibration input")
         spread = _HEADROOM * (high - low) / 2
-        self.center, self.spread = (
-            (low + high) / 2,
-            np.where(spread, spread, spread[spread > 0].min()),
-        )
+        self.center = (low + high) / 2
+        self.spread = np.where(spread, spread, spread[spread > 0].min())
 
     def add(self, left: Any, right: Any) -> Any:
         if isinstance(left, Affine) and isinstance(right, Affine):

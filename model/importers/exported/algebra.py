@@ -92,10 +92,8 @@ class Algebra:
         for start in range(0, layout.width, width):
             columns = slice(start, start + width)
             head = self.builder.value(rows.part(columns))
-            weight, bias = (
-                np.zeros((layout.width, width), np.float32),
-                np.zeros(layout.width, np.float32),
-            )
+            weight = np.zeros((layout.width, width), np.float32)
+            bias = np.zeros(layout.width, np.float32)
             weight[columns], bias[columns] = found.gain.diag().numpy(), found.bias.numpy()
             head = self.builder.emit(Norm, width, head, **fields)
             parts.append(self.builder.emit(Linear, layout.width, head, weight=weight, bias=bias))

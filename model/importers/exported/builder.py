@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from loopwire.model.float_ops import Add, Attention, Linear, Rotate
 from loopwire.model.importers.exported.affine import Summand, Unsupported
 from loopwire.model.importers.exported.rows import Rows
 from loopwire.model.op import TOKENS, Array, Op
+
+_settings = attrgetter("heads", "kv_heads", "scale", "causal")
 
 
 def _bias(bias: Tensor) -> Array | None:
@@ -159,7 +162,7 @@ class Builder:
             return self._variant(
                 first, sum(widths), inputs=inputs, partner=partner, cos=cos, sin=sin
             )
-        if len({(op.heads, op.kv_heads, op.scale, self.widths[op.inputs[0]]) for op in ops}) > 1:
+        if len({(*_settings(op), self.widths[op.inputs[0]]) for op in ops}) > 1:
             return None
         heads, kv_heads = len(ops) * first.heads, len(ops) * first.kv_heads
         return self._variant(first, sum(widths), inputs=inputs, heads=heads, kv_heads=kv_heads)

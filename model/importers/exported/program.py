@@ -29,6 +29,15 @@ class TracedModule(NamedTuple):
     result: Node
 
 
+def returned_tensors(result: Any) -> list[Tensor]:
+    """The tensors that a module returned. If it calls one of them `logits`, only that one."""
+    if isinstance(result, Mapping):
+        result = result.get("logits", list(result.values()))
+    result = getattr(result, "logits", result)
+    parts = result if isinstance(result, tuple | list) else [result]
+    return [part for part in parts if isinstance(part, Tensor)]
+
+
 class Logits(nn.Module):
     """A module, with the logits picked from whatever it returns."""
 
@@ -38,16 +47,10 @@ class Logits(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         result = self.inner(tokens.T if self.positions_first else tokens)
-        if isinstance(result, Mapping):
-            result = result.get("logits", list(result.values()))
-        result = getattr(result, "logits", result)
         count = tokens.shape[1]
         whole = (count, 1) if self.positions_first else (1, count)
-        found = [
-            each
-            for each in (result if isinstance(result, tuple | list) else [result])
-            if isinstance(each, Tensor) and each.shape[:-1] in (whole, (count,), (1, 1), (1,))
-        ]
+        shapes = whole, (count,), (1, 1), (1,)
+        found = [each for each in returned_tensors(result) if each.shape[:-1] in shapes]
         if len(found) != 1:
             raise LoopwireError(
                 f"for token ids of shape [1, {count}], the module must return one tensor of shape "

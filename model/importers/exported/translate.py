@@ -2,7 +2,8 @@
 
 import operator
 from collections import ChainMap, Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -59,10 +60,8 @@ def translate(program: TracedModule, positions: int) -> Translation:
     translator = Translator(program, Rules(Algebra(Builder(), positions)), ids)
     logits = translator.run(result)
     algebra, vocabulary = translator.algebra, logits.shape[-1]
-    try:
+    with refusing(result):
         layout, name = algebra.layout(logits), algebra.value(logits)
-    except Unsupported as problem:
-        raise refusal(result, str(problem)) from problem
     algebra.builder.scope = ""
     fields = (Field(size=vocabulary),)
     ops = algebra.builder.finish(algebra.builder.emit(Argmax, 1, name, fields=fields))
@@ -76,8 +75,13 @@ def translate(program: TracedModule, positions: int) -> Translation:
     return Translation(graph, last_only=layout.count == 1, ending=ending)
 
 
-def refusal(node: Node, problem: str) -> LoopwireError:
-    return LoopwireError(f"{describe(node)} {problem}")
+@contextmanager
+def refusing(node: Node) -> Iterator[None]:
+    """Turns `Unsupported` into an error that names the op and the line of the user's code."""
+    try:
+        yield
+    except Unsupported as problem:
+        raise LoopwireError(f"{describe(node)} {problem}") from problem
 
 
 def _needed(result: Node) -> list[Node]:
@@ -105,18 +109,14 @@ class Translator:
         unread = Counter(source for node in nodes for source in node.all_input_nodes)
         for node in (node for node in nodes if node.op == "call_function"):
             self.algebra.builder.scope = scope_of(node)
-            try:
+            with refusing(node):
                 self._visit(node)
-            except Unsupported as problem:
-                raise refusal(node, str(problem)) from problem
             unread.subtract(node.all_input_nodes)
             self._live = {n: live for n, live in self._live.items() if unread[n] or n is node}
         if result not in self._live:
             raise LoopwireError("the module's result does not depend on its tokens")
-        try:
+        with refusing(result):
             logits: Affine = self._settled(result, self._live[result])
-        except Unsupported as problem:
-            raise refusal(result, str(problem)) from problem
         return logits
 
     def _visit(self, node: Node) -> None:
@@ -177,7 +177,7 @@ class Translator:
         try:
             return self._apply(node, values)
         except NotAlone:
-            raise refusal(origin, _UNKNOWN) from None
+            raise LoopwireError(f"{describe(origin)} {_UNKNOWN}") from None
 
     def _function(self, node: Node, source: Node) -> probing.Function | None:
         """The ops from `source` to `node`, if both are real tensors of one shape."""

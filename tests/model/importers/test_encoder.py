@@ -1,5 +1,7 @@
 """Encoders from PyTorch modules: what imports, and what is refused."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch import nn
 from loopwire.machines.encoder.machine import gather_order
 from loopwire.machines.errors import CheckFailed, LoopwireError
 from loopwire.model.importers.encoder import import_encoder
+from loopwire.quantize.api import quantize_graph
 from tests.encoders import STYLES, Jets, style
 
 ROWS = np.random.default_rng(0).normal(size=(16, 4, 6)).astype(np.float32)
@@ -85,3 +88,27 @@ def test_a_module_that_sees_its_padding_fails_the_check():
 
     with pytest.raises(CheckFailed, match="must leave out its padding"):
         import_encoder(Careless(6), style("jets")[1])
+
+
+class Mixed(nn.Module):
+    """A causal head beside one with no mask, with their result in an attribute `logits`."""
+
+    def __init__(self):
+        super().__init__()
+        self.parts, self.out = nn.ModuleList(nn.Linear(6, 3) for _ in range(6)), nn.Linear(6, 2)
+
+    def forward(self, x):
+        parts, attend = [part(x) for part in self.parts], nn.functional.scaled_dot_product_attention
+        heads = attend(*parts[:3], is_causal=True), attend(*parts[3:])
+        return SimpleNamespace(logits=self.out(torch.cat(heads, -1)))
+
+
+def test_heads_with_different_masks_stay_apart():
+    wanted = (module := Mixed())(torch.from_numpy(ROWS)).logits.detach().numpy()
+    assert np.allclose(outputs_of(module, ROWS), wanted, atol=1e-4)
+
+
+def test_a_small_count_of_states_still_leaves_inputs_to_calibrate_on():
+    graph, machine, _ = import_encoder(Ending(lambda rows: rows), ROWS)
+    widths = {"weight_bits": 8, "activation_bits": 8}
+    assert quantize_graph(graph, machine, calibration=ROWS, states=1, **widths).report.checked == 2
