@@ -2,12 +2,10 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 
 from loopwire.hdl.core import Core
 from loopwire.hdl.ports import Exchange
 from loopwire.machines.errors import LoopwireError
-from loopwire.machines.loop import Outcome
 from loopwire.machines.referee import Expected
 from loopwire.model.model import Model
 from loopwire.sim.backend import Backend
@@ -17,18 +15,6 @@ CLOCKS = 4_000
 """What a run may take, unless one result takes longer. Icarus simulates a large core slowly."""
 
 _LENGTH = 64
-
-
-def _run(backend: Backend, expected: Expected, limit: int) -> Outcome:
-    """A lag machine's back end pauses where the network departs from the rule. A core goes on."""
-    backend.forget()
-    end = backend.advance(expected.start, limit, **expected.settings)
-    while end.passes < limit and not (end.halted or end.flags):
-        more = backend.advance(end.tokens, limit - end.passes, **expected.settings)
-        if not more.passes:
-            break
-        end = replace(more, passes=end.passes + more.passes)
-    return end
 
 
 def _exchange(design: Core, backend: Backend, expected: Expected, steps: int) -> Exchange:
@@ -41,7 +27,8 @@ def _exchange(design: Core, backend: Backend, expected: Expected, steps: int) ->
     # The integer back end has more room than the core.
     room = loop.lengths(design.graph.positions, design.capacity)[-1]
     while True:
-        end = _run(backend, expected, limit)
+        backend.forget()
+        end = backend.advance(start, limit, **expected.settings)
         if len(end.tokens) <= room or limit <= 1:
             return design.exchange(start, limit, end, **loop.complete(expected.settings))
         limit //= 2

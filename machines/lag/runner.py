@@ -13,14 +13,8 @@ from loopwire.machines.loop import Outcome, Tokens, flagged
 class QueueRunner:
     """The windows that a queue holds do not depend on each other, so `step` takes them together."""
 
-    def __init__(
-        self,
-        loop: LagLoop,
-        positions: int,
-        step: Callable[[Tokens], Tokens],
-        capacity: int = MAX_QUEUE,
-    ) -> None:
-        self.positions, self.capacity, self._step = positions, capacity, step
+    def __init__(self, loop: LagLoop, positions: int, step: Callable[[Tokens], Tokens]) -> None:
+        self.positions, self.capacity, self._step = positions, MAX_QUEUE, step
         self._spell = cache(partial(spell, loop.emissions))
 
     def advance(self, queue: Tokens, max_passes: int) -> Outcome:
@@ -40,3 +34,7 @@ class QueueRunner:
             queue = np.concatenate([queue[dropped:], np.array(appended, np.int64)])
             passes += dropped + halted
         return Outcome(queue, passes, halted, flags=flagged(full=full))
+
+    def follow(self, queue: Tokens, max_passes: int) -> Outcome:
+        """Like `advance`, but it may stop after a pass whose answer it knows to be wrong."""
+        return self.advance(queue, max_passes)

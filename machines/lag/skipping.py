@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from loopwire.machines.lag.kernel import EMPTY, FULL, HALTED, RUNNING, Spellings, circle, remember
-from loopwire.machines.lag.loop import MAX_QUEUE, LagLoop, RuleTables
+from loopwire.machines.lag.loop import LagLoop, RuleTables
 from loopwire.machines.lag.runner import QueueRunner
 from loopwire.machines.loop import Outcome, Tokens, flagged
 
@@ -33,8 +33,8 @@ class SkippingRunner(QueueRunner):
 
     One window at a time would be slow. So the run goes ahead on guessed answers, and `step` then
     takes all the new windows in one batch. If an answer differs from its guess, the run is repeated
-    with the true answer. If the guesses come from the machine's `rule`, a difference means that the
-    network is wrong, so the run also ends after that pass.
+    with the true answer. The guesses come from the machine's `rule`. Without one, a pass is guessed
+    to change nothing.
     """
 
     def __init__(
@@ -44,9 +44,8 @@ class SkippingRunner(QueueRunner):
         step: Callable[[Tokens], Tokens],
         *,
         rule: RuleTables | None = None,
-        capacity: int = MAX_QUEUE,
     ) -> None:
-        super().__init__(loop, 3, step, capacity)
+        super().__init__(loop, 3, step)
         self._rule, self._spellings = rule, _spellings(loop, vocabulary)
         self._memo, self._held = np.full(_MEMO_SLOTS[0], EMPTY), 0
         self._unknown = np.empty((_BATCH, 4), np.int64)
@@ -71,6 +70,12 @@ class SkippingRunner(QueueRunner):
             self._memo, self._held = np.full(min(4 * len(self._memo), _MEMO_SLOTS[1]), EMPTY), 0
 
     def advance(self, queue: Tokens, max_passes: int) -> Outcome:
+        return self._run(queue, max_passes, stop_if_wrong=False)
+
+    def follow(self, queue: Tokens, max_passes: int) -> Outcome:
+        return self._run(queue, max_passes, stop_if_wrong=True)
+
+    def _run(self, queue: Tokens, max_passes: int, *, stop_if_wrong: bool) -> Outcome:
         queue, passes, ending, self._evaluated = np.array(queue, np.int64), 0, RUNNING, 0
         while passes < max_passes and ending == RUNNING:
             self._make_room()
@@ -83,8 +88,9 @@ class SkippingRunner(QueueRunner):
             if len(unknown) and self._rule:
                 wrong = self._learn(unknown[:, :3]) != self._rule.step(unknown[:, :3])[:, -1]
                 if wrong.any():
-                    max_passes = passes + unknown[wrong.argmax(), 3].item() + 1
-                    continue
+                    # Keep the passes up to the first wrong guess, which now gets the true answer.
+                    after, done, end, _ = self._circle(queue, unknown.item(wrong.argmax(), 3) + 1)
+                    max_passes = passes + done if stop_if_wrong else max_passes
             queue, passes, ending = after, passes + done, end
         flags = flagged(full=ending == FULL)
         return Outcome(queue, passes, ending == HALTED, flags=flags, evaluated=self._evaluated)

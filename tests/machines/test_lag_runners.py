@@ -93,10 +93,14 @@ def test_the_networks_answer_overrules_the_guess():
     def wrong(windows):
         return np.where((windows == BB3[5:8]).all(1, keepdims=True), 77, TURING.step(windows))
 
-    outcome = SkippingRunner(TURING.loop, TURING.vocabulary, wrong, rule=TURING.rule).advance(
-        BB3, 10**6
-    )
+    outcome = TURING.runner(wrong).follow(BB3, 10**6)
     assert (outcome.passes, outcome.tokens[-1], outcome.halted) == (6, 77, False)
+
+    # `advance` goes on past the wrong answer, as a circuit does.
+    outcome = TURING.runner(wrong).advance(BB3, 200)
+    wanted = QueueRunner(TURING.loop, 3, wrong).advance(BB3, 200)
+    assert outcome.passes == wanted.passes > 6
+    assert outcome.tokens.tolist() == wanted.tokens.tolist()
 
 
 @pytest.mark.parametrize("skips", [True, False])
