@@ -22,11 +22,7 @@ class Space(Protocol):
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens: ...
 
-
-@runtime_checkable
-class Mutable(Protocol):
-    def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
-        """A small random change to each of these states, which leaves it running."""
+    def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens: ...
 
 
 @runtime_checkable
@@ -53,9 +49,8 @@ def hardest(states: Tokens, margins: Margins, count: int) -> tuple[Tokens, Margi
 
 
 def neighbours(space: Space, rng: np.random.Generator, parents: Tokens, count: int) -> Tokens:
-    """`count` states, near each parent in turn. A space with no `mutate` repeats the parents."""
-    states = parents[np.arange(count) % len(parents)]
-    return space.mutate(rng, states) if isinstance(space, Mutable) else states
+    """`count` mutated states, taken from each parent in turn."""
+    return space.mutate(rng, parents[np.arange(count) % len(parents)])
 
 
 def climb(

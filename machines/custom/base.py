@@ -38,15 +38,33 @@ def as_tokens(values: Any, shape: tuple[int, ...], vocabulary: int) -> Tokens | 
 def _checked_sampler(sample: Callable[..., Any]) -> Callable[..., Tokens]:
     @wraps(sample)
     def checked(machine: "OwnMachine", rng: np.random.Generator, count: int) -> Tokens:
-        with blamed("sample"):
-            drawn = sample(machine, rng, count) if count else np.zeros((0, machine.positions), int)
-        if (states := as_tokens(drawn, (count, machine.positions), machine.vocabulary)) is None:
-            raise LoopwireError(
-                f"{definition_line(sample)}sample must give {count:,} states, each {machine.form}"
-            )
+        return _states_from(sample, "sample", count, machine, rng, count)
+
+    return checked
+
+
+def _checked_mutator(mutate: Callable[..., Any]) -> Callable[..., Tokens]:
+    @wraps(mutate)
+    def checked(machine: "OwnMachine", rng: np.random.Generator, states: Tokens) -> Tokens:
+        states = _states_from(mutate, "mutate", len(states), machine, rng, states)
+        if not machine.running(states).all():
+            raise LoopwireError(f"{definition_line(mutate)}mutate gave a state that fails a guard")
         return states
 
     return checked
+
+
+def _states_from(
+    method: Callable[..., Any], name: str, count: int, machine: "OwnMachine", *arguments: Any
+) -> Tokens:
+    """Calls a method of the user's machine, which must give `count` states."""
+    with blamed(name):
+        given = method(machine, *arguments) if count else np.zeros((0, machine.positions), int)
+    if (states := as_tokens(given, (count, machine.positions), machine.vocabulary)) is None:
+        raise LoopwireError(
+            f"{definition_line(method)}{name} must give {count:,} states, each {machine.form}"
+        )
+    return states
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +93,9 @@ class OwnMachine(StepMachine):
                 f"{definition_line(step)}name the machine's rule `advance`; `step` is Loopwire's "
                 "own method, which calls it for each state of a batch"
             )
-        if sample := vars(cls).get("sample"):
-            cls.sample = _checked_sampler(sample)  # type: ignore[method-assign]
+        for name, checked in (("sample", _checked_sampler), ("mutate", _checked_mutator)):
+            if method := vars(cls).get(name):
+                setattr(cls, name, checked(method))
 
     @property
     def interpreter(self) -> Callable[[Tokens], Tokens] | None:
@@ -119,13 +138,20 @@ class OwnMachine(StepMachine):
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         """Any tokens that pass the guards. Override it if some are no state, or some are rare."""
+        shape = max(count, _DRAWS), self.positions
+        return self._keep_running(lambda: rng.integers(self.vocabulary, size=shape), count)
+
+    def sample_running(self, rng: np.random.Generator, count: int) -> Tokens:
+        return self._keep_running(lambda: self.sample(rng, count), count)
+
+    def _keep_running(self, draw: Callable[[], Tokens], count: int) -> Tokens:
         found = np.empty((0, self.positions), np.int64)
         for _ in range(_DRAWS):
-            states = rng.integers(self.vocabulary, size=(max(count, _DRAWS), self.positions))
+            states = draw()
             found = np.vstack([found, states[self.running(states)]])
             if len(found) >= count:
                 return found[:count]
-        raise LoopwireError("few random states pass the machine's guards; override `sample`")
+        raise LoopwireError("few random states pass the machine's guards; give more from `sample`")
 
     def sweeps(self) -> tuple[Sweep, ...]:
         """Every running state, if there are few."""

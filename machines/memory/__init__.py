@@ -133,10 +133,6 @@ class MemoryMachine(StepMachine):
         """The step from any running registers and any memory, in the operators of `Bits`."""
 
     @abstractmethod
-    def sample(self, rng: np.random.Generator, count: int) -> Tokens:
-        """Random running states, among which the rare and hard ones are frequent."""
-
-    @abstractmethod
     def reaching(self, registers: int, cells: Mapping[int, int]) -> Witness:
         """A program that meets this state, or one as near to it as a program can."""
 
@@ -173,7 +169,6 @@ class MemoryMachine(StepMachine):
         return np.column_stack([states[:, 0], self.trace(states).words])
 
     def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
-        """A running state near each of these."""
         loop, count = self.loop, len(states)
         # Flipping the same bits of several words keeps a long carry between them.
         changes = flips(rng, count, loop.word_bits)[:, None] * (rng.random(states.shape) < 0.4)

@@ -106,11 +106,9 @@ class Subleq(StateMachine):
         return successors
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
-        """A batch of running states that covers the whole machine."""
         return sample_states(rng, count, self.cells)
 
     def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
-        """A running state near each of these."""
         return mutate_states(rng, states)
 
     climb_bystanders = staticmethod(climb_bystanders)
