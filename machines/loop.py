@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwire.machines.errors import LoopwireError
+from loopwire.machines.wording import from_to
 
 Tokens = NDArray[np.int64]
 """Token ids. In a batch, the last axis is the position."""
@@ -53,7 +54,7 @@ class Loop:
 
     def require_tokens(self, tokens: Tokens, lengths: range, vocabulary: int) -> None:
         if len(tokens) not in lengths:
-            wanted = f"{lengths[0]:,}" + f" to {lengths[-1]:,}" * (len(lengths) > 1)
+            wanted = from_to(lengths)
             raise LoopwireError(f"the {self.holds} holds {wanted} tokens, not {len(tokens):,}")
         if (strangers := tokens[(tokens < 0) | (tokens >= vocabulary)]).size:
             raise LoopwireError(f"token {strangers[0]} is outside the vocabulary of {vocabulary:,}")

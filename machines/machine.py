@@ -66,14 +66,14 @@ class Machine(ABC):
 
     @classmethod
     def sized(cls, positions: int) -> Self:
-        """The machine for a network that reads so many tokens."""
+        """The machine for a network that reads this many tokens, if its name tells the rest."""
         try:
             return cls()
         except TypeError:
             raise LoopwireError("give the machine itself, as --machine FILE.py:FACTORY") from None
 
-    @classmethod
-    def examples(cls) -> list[str]:
+    @staticmethod
+    def examples() -> list[str]:
         """The names of the bundled programs."""
         return []
 

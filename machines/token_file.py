@@ -10,6 +10,7 @@ import numpy as np
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.loop import Tokens
 from loopwire.machines.source import excerpt, numbered_lines, read_text, refuse_failed_cell, within
+from loopwire.machines.wording import from_to
 
 MAX_BYTES = 1 << 24
 _THOUSANDS = re.compile(r"(?<![\d.])([1-9]\d?)[.\u00a0\u202f](\d{3})(?![\deE])")
@@ -52,11 +53,13 @@ def read_program(program: str | Path | Sequence[int], vocabulary: int, lengths: 
     if isinstance(program, str | Path):
         name = str(program)
         tokens = [t for _, line in _lines(Path(program), vocabulary, "program") for t in line]
+    elif not np.iterable(program):
+        raise LoopwireError(f"a program is a list of token ids or a file of them, not {program!r}")
     else:
         name = "the program"
         tokens = [_parse_token(str(token), vocabulary, name) for token in program]
     if len(tokens) not in lengths:
-        wanted = f"{lengths[0]:,}" + f" to {lengths[-1]:,}" * (len(lengths) > 1)
+        wanted = from_to(lengths)
         raise LoopwireError(f"{name} has {len(tokens):,} tokens, and the machine takes {wanted}")
     return np.array(tokens, np.int64)
 

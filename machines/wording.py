@@ -15,6 +15,11 @@ def counted(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
+def from_to(numbers: range) -> str:
+    """Such as "3 to 1,024", or "3" if that is the only number."""
+    return f"{numbers[0]:,}" + f" to {numbers[-1]:,}" * (len(numbers) > 1)
+
+
 def as_flags(options: Mapping[str, object]) -> str:
     """Keyword arguments that hold numbers or bytes, as they are typed in a shell."""
 

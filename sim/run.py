@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError, whole_number
-from loopwire.machines.lag.referee import TapeRun
 from loopwire.machines.loop import Tokens
 from loopwire.machines.machine import Machine
 from loopwire.machines.micropy.referee import MicroPyRun
@@ -16,6 +15,7 @@ from loopwire.machines.referee import Referee
 from loopwire.machines.run import Run
 from loopwire.machines.state.referee import StateRun
 from loopwire.machines.subleq.referee import SubleqRun
+from loopwire.machines.tape import TapeRun
 from loopwire.machines.terminal import Terminal
 from loopwire.machines.text.referee import TextRun
 from loopwire.model.model import Model

@@ -5,8 +5,8 @@ from itertools import islice
 import numpy as np
 import torch
 
-from loopwire.machines.subleq16.machine import MASK, PORT, Subleq16
-from loopwire.machines.subleq16.program import load_program
+from loopwire.machines.subleq16.machine import MASK, Subleq16
+from loopwire.machines.subleq16.program import PORT, load_program
 
 
 @torch.no_grad()

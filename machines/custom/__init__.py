@@ -110,10 +110,7 @@ class CustomLag(OwnMachine, RuledLagMachine):
     @property
     def emissions(self) -> tuple[Emission, ...]:
         whole = (1 << (self.vocabulary - 1).bit_length()) - 1
-        listed = (
-            Emission(mask=whole, code=code, tokens=tuple(Spelling(constant=t) for t in word))
-            for code, word in self.words
-        )
+        listed = (Emission.only(answer, self.vocabulary, word) for answer, word in self.words)
         return *listed, Emission(mask=0, code=0, tokens=(Spelling(keep=whole),))
 
     def successor(self, tokens: list[int]) -> Tokens:

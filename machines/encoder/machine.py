@@ -76,10 +76,6 @@ class Encoder(Machine):
         if order.max() >= size or self.leading < 0 or rows > self.positions:
             raise ValueError("the inputs do not fit the network's rows")
 
-    @classmethod
-    def sized(cls, positions: int) -> "Encoder":
-        raise LoopwireError("an encoder needs --module FILE.py:FACTORY and --calibration FILE")
-
     @cached_property
     def _order(self) -> Tokens:
         return gather_order(self.axes).reshape(-1, len(self.center))
@@ -137,9 +133,8 @@ class Encoder(Machine):
         return self._referee(batch, networks, EncoderRun(judge=FLOATS, labels=labels))
 
     def _referee(self, batch: Batch, networks: Networks, run: EncoderRun) -> EncoderReferee:
-        floats, integers = (
-            cast(Scoring, g) for g in (networks.float_graph, networks.integer_graph)
-        )
+        floats = cast(Scoring, networks.float_graph)
+        integers = cast(Scoring, networks.integer_graph)
         return EncoderReferee(run, self.loop, self.output_shape, batch, floats, integers)
 
     def trials(self, networks: Networks, length: int) -> list[tuple[Referee[Run], int]]:

@@ -162,7 +162,7 @@ class EncoderFrame(Frame):
 class EncoderReferee(Referee[EncoderRun]):
     """A step is one input, and a stretch is a batch of them."""
 
-    strides = Strides(cpu=1024, simulator=1024, board=1024)
+    strides = Strides(simulator=1024)
 
     def __init__(
         self,

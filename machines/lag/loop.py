@@ -29,6 +29,12 @@ class Emission:
     code: int
     tokens: tuple[Spelling, ...]
 
+    @classmethod
+    def only(cls, answer: int, answers: int, tokens: Iterable[int]) -> "Emission":
+        """Just this answer, of `answers` possible ones, appends these fixed tokens."""
+        fixed = tuple(Spelling(constant=token) for token in tokens)
+        return cls(mask=(1 << (answers - 1).bit_length()) - 1, code=answer, tokens=fixed)
+
 
 @dataclass(frozen=True, kw_only=True)
 class LagLoop(Loop):

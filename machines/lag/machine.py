@@ -43,15 +43,11 @@ class LagMachine(Machine):
         """The loop on the CPU, around a network's step or the machine's own."""
         return QueueRunner(self.loop, self.positions, step)
 
-    def _judge(self, networks: Networks) -> tuple[str, QueueRunner]:
-        step = self.interpreter
-        return INTERPRETER if step else FLOATS, self.runner(step or networks.float_graph.step)
-
     def referee(self, program: Any, networks: Networks) -> Referee[Run]:
         """A program is the first queue's token ids, or a file of them. A step is one pass."""
         queue = read_program(program, self.vocabulary, range(self.positions, MAX_QUEUE + 1))
-        judge, exact = self._judge(networks)
-        return QueueReferee(QueueRun(queue=queue, judge=judge), exact)
+        run = QueueRun(queue=queue, judge=INTERPRETER if self.interpreter else FLOATS)
+        return QueueReferee(run, self.runner(self.interpreter or networks.float_graph.step))
 
     def trials(self, networks: Networks, length: int) -> list[tuple[Referee[Run], int]]:
         """Two checks, because a queue made of sampled windows also has windows that straddle them,

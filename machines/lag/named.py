@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from loopwire.machines.errors import LoopwireError
-from loopwire.machines.lag.loop import MAX_QUEUE, Emission, Spelling
+from loopwire.machines.lag.loop import MAX_QUEUE, Emission
 from loopwire.machines.lag.machine import LagMachine
-from loopwire.machines.lag.referee import TapeReferee, TapeRun
+from loopwire.machines.lag.referee import ENOUGH_PASSES, RingReferee, RingRun
 from loopwire.machines.lag.runner import QueueRunner
 from loopwire.machines.loop import Outcome, Tokens
 from loopwire.machines.networks import Networks
@@ -26,7 +26,6 @@ MIN_NAMES, MAX_NAMES = 3, 1 << 14
 
 _MAX_RING_BYTES = 4 << 20
 _HEAD_SHARE = 0.9
-_ENOUGH_PASSES = 1 << 31
 
 
 def _require_names(names: object, what: str) -> None:
@@ -69,7 +68,7 @@ class NamedLag(LagMachine):
     def _split(self, answer: str) -> Sequence[str]:
         if answer == HALT or answer in self.ids:
             return [] if answer == HALT else [answer]
-        # A bar is also a symbol, so any of them may be the one that splits.
+        # A token's name may itself hold a bar, so each bar is tried as the separator.
         for bar in (index for index, letter in enumerate(answer) if letter == "|"):
             if answer[:bar] in self.ids and answer[bar + 1 :] in self.ids:
                 return answer[:bar], answer[bar + 1 :]
@@ -77,13 +76,8 @@ class NamedLag(LagMachine):
 
     @cached_property
     def emissions(self) -> tuple[Emission, ...]:
-        mask = (1 << (len(self.answers) - 1).bit_length()) - 1
         return tuple(
-            Emission(
-                mask=mask,
-                code=code,
-                tokens=tuple(Spelling(constant=self.ids[name]) for name in self._split(answer)),
-            )
+            Emission.only(code, len(self.answers), (self.ids[name] for name in self._split(answer)))
             for code, answer in enumerate(self.answers)
         )
 
@@ -96,9 +90,11 @@ class NamedLag(LagMachine):
 
         return SkippingRunner(self.loop, self.vocabulary, step)
 
-    def referee(self, program: str | Path, networks: Networks) -> "RingReferee":
+    def referee(self, program: str | Path, networks: Networks) -> "NamedLagReferee":
         """A program is a ring of token names, which holds its input too."""
-        return RingReferee(self, self.load_ring(program), self.runner(networks.float_graph.step))
+        return NamedLagReferee(
+            self, self.load_ring(program), self.runner(networks.float_graph.step)
+        )
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         """Windows of any symbols, with at most one head."""
@@ -131,23 +127,21 @@ class NamedLag(LagMachine):
         return np.concatenate([turned[-1:], turned])
 
 
-class RingReferee(TapeReferee):
+class NamedLagReferee(RingReferee):
     """The float model is the judge, and a step is one trip round the ring."""
 
     def __init__(self, machine: NamedLag, queue: Tokens, exact: QueueRunner) -> None:
-        super().__init__(TapeRun(queue=queue, judge=FLOATS), exact)
+        super().__init__(RingRun(queue=queue, judge=FLOATS), exact)
         self._machine, self.boundary = machine, machine.ids[BOUNDARY]
 
     def steps_from(self, queue: Tokens, most: int) -> tuple[int, Outcome]:
         steps, outcome = 0, Outcome(queue, 0)
-        while steps < most and not outcome.halted and outcome.passes < _ENOUGH_PASSES:
+        while steps < most and not outcome.halted and outcome.passes < ENOUGH_PASSES:
             trip = self.exact.advance(outcome.tokens, len(outcome.tokens) - 1)
             if trip.full:
                 return steps, replace(outcome, flags=trip.flags)
-            steps, outcome = (
-                steps + (not trip.halted),
-                replace(trip, passes=outcome.passes + trip.passes),
-            )
+            steps += not trip.halted
+            outcome = replace(trip, passes=outcome.passes + trip.passes)
         return steps, outcome
 
     def read(self, queue: Tokens, *, halted: bool) -> tuple[str, str, int]:

@@ -10,6 +10,10 @@ from loopwire.machines.lag.runner import QueueRunner
 from loopwire.machines.loop import Outcome, Tokens
 from loopwire.machines.referee import Advance, Expected, Referee
 from loopwire.machines.run import Frame, Mismatch, Run
+from loopwire.machines.tape import TapeRun
+
+ENOUGH_PASSES = 1 << 31
+"""A stretch ends with the first step that takes it past this many passes."""
 
 
 @dataclass(kw_only=True)
@@ -44,21 +48,10 @@ class QueueRun(Run):
 
 
 @dataclass(kw_only=True)
-class TapeRun(QueueRun):
-    """A run whose queue encodes a Turing machine's `state` and `tape`."""
+class RingRun(TapeRun, QueueRun):
+    """A run whose queue is a *ring*: a Turing machine's tape and head, with its ends joined."""
 
-    state: str = ""
-    tape: str = ""
-
-    @property
-    def output(self) -> str:
-        return self.tape
-
-    def fields(self) -> dict[str, Any]:
-        return super().fields() | {"state": self.state, "tape": self.tape}
-
-    def lines(self) -> list[str]:
-        return [f"state {self.state}", f"tape  {self.tape}"]
+    page = "queue"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -161,9 +154,11 @@ class QueueReferee(Referee[AnyQueueRun]):
             self.run.mismatch = Mismatch(self.run.steps + 1, problem)
 
     def _first_wrong_pass(self, passes: int, advance: Advance) -> str:
-        queue, before = self.tokens, self.run.passes
+        """Bisects a step. The parts start short and double, because a network is slow to evaluate
+        once it has gone wrong, when it meets new windows all the time."""
+        queue, before, part = self.tokens, self.run.passes, 0
         while True:
-            part = max(passes // 2, 1)
+            part = max(min(2 * part, passes // 2), 1)
             outcome, right = advance(queue, part), self.exact.advance(queue, part)
             if not _agree(outcome, right):
                 if part == 1:
@@ -194,11 +189,11 @@ class QueueReferee(Referee[AnyQueueRun]):
         )
 
 
-class TapeReferee(QueueReferee[TapeRun]):
+class RingReferee(QueueReferee[RingRun]):
     def place(self) -> Any:
         return self.read(self.tokens, halted=False)
 
-    def result(self) -> TapeRun:
+    def result(self) -> RingRun:
         run = self.run
         run.state, run.tape, _ = self.read(run.queue, halted=run.halted)
         return run

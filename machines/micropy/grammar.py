@@ -62,8 +62,7 @@ class Grammar:
     def atom(self, arity: int) -> Expression:
         return self._rng.randrange(arity) if arity and self._rng.random() < 0.6 else self.value()
 
-    def state(self, holder: Value, attribute: str) -> None:
-        """Adds a fact."""
+    def add_fact(self, holder: Value, attribute: str) -> None:
         self.facts.append((holder, attribute, self.value()))
         self._known.add((holder, attribute))
 
@@ -100,7 +99,7 @@ class Grammar:
                 known = [first] if isinstance(first, str) else [*self.objects[:4], *CONSTANTS]
                 for holder in known:
                     if (holder, attribute) not in self._known and rng.random() < 0.97:
-                        self.state(holder, attribute)
+                        self.add_fact(holder, attribute)
         elif steered and operator is Operator.EQUAL:
             operands[1] = first
         elif steered and operator is Operator.IF:

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from loopwire.machines.errors import LoopwireError
+from loopwire.machines.errors import LoopwireError, whole_number
 from loopwire.machines.machine import Witness
 from loopwire.machines.micropy import tokens
 from loopwire.machines.micropy.grammar import random_program
@@ -46,6 +46,7 @@ class MicroPy(PencilMachine):
     positions: int = CONTEXT
 
     name = "micropy"
+    examples = staticmethod(bundled_programs)
     usual_program = "sat-solve"
     vocabulary = tokens.VOCABULARY
     loop = PencilLoop(pencil=tokens.PENCIL, stop=tokens.HALT)
@@ -60,16 +61,12 @@ class MicroPy(PencilMachine):
     def sized(cls, positions: int) -> Self:
         return cls(positions)
 
-    @classmethod
-    def examples(cls) -> list[str]:
-        return bundled_programs()
-
     def referee(
         self, program: str | Path | Program, networks: Networks, *, seed: int = 0
     ) -> MicroPyReferee:
         """A `seed` other than 0 gives the names random tokens. A missing attribute, or a program
         that passes a limit, is a `LoopwireError`."""
-        if seed < 0:
+        if (seed := whole_number(seed, "a seed")) < 0:
             raise LoopwireError(f"a seed is 0 or more, not {seed}")
         name = None if isinstance(program, Program) else program
         loaded = program if isinstance(program, Program) else load_program(program)
@@ -77,7 +74,11 @@ class MicroPy(PencilMachine):
             return MicroPyReferee(Interpreter(named(loaded, seed), self.positions), name)
 
     def trials(self, networks: Networks, length: int) -> list[tuple[Referee[Run], int]]:
-        return [(MicroPyReferee(self.random_run(random.Random(0), (_TRIED_SIZE,))), _TRIED_STEPS)]
+        rng = random.Random(0)
+        while True:
+            with suppress(LoopwireError):  # A program may not fit the context.
+                prompt = encode(self.random_program(rng, (_TRIED_SIZE,)), rng)
+                return [(MicroPyReferee(Interpreter(prompt, self.positions)), _TRIED_STEPS)]
 
     def random_trials(self, rng: np.random.Generator, steps: int) -> Iterator[Trial]:
         return trials(self.random_program, self.positions, rng, steps)
@@ -97,13 +98,6 @@ class MicroPy(PencilMachine):
         """A program drawn from the grammar, or compiled from a random plan."""
         size, planned = rng.choice(sizes), rng.random() < _PLANNED
         return compile_plan(random_plan(rng, size), rng) if planned else random_program(rng, size)
-
-    def random_run(self, rng: random.Random, sizes: tuple[int, ...] = USUAL_SIZES) -> Interpreter:
-        """An interpreter at the start of a random program that fits the context, with random
-        names."""
-        while True:
-            with suppress(LoopwireError):
-                return Interpreter(encode(self.random_program(rng, sizes), rng), self.positions)
 
     def packs(self, program: Program, rng: random.Random, tokens_each: int) -> Iterator[Pack]:
         """A run with random names as packs, until it halts or passes a limit. It may never end."""

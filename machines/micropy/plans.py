@@ -98,7 +98,7 @@ class _Compiler:
         self._aged = sorted({self._cell() for _ in range(self._rng.randint(1, 6))})
         for cell in self._aged:
             for _ in range(self._rng.randint(0, most_values)):
-                self.grammar.state(*cell)
+                self.grammar.add_fact(*cell)
 
     def _cell(self) -> tuple[str, str]:
         if self._aged:
@@ -135,10 +135,10 @@ class _Compiler:
         match goal:
             case Goal.OLD_CELL:
                 for _ in range(rng.randint(1, rng.choice((8, MAX_VERSIONS - 2)))):
-                    grammar.state(*cell)
+                    grammar.add_fact(*cell)
                 return rng.choice((lookup, self._write(cell), then(self._write(cell), lookup)))
             case Goal.LOOKUP:
-                grammar.state(*cell)
+                grammar.add_fact(*cell)
                 return self._after_writes(length, lookup)
             case Goal.MISSING:
                 return self._after_writes(length // 3, lookup._replace(operands=("stranger",)))

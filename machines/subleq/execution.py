@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from loopwire.machines.errors import LoopwireError, whole_number
 from loopwire.machines.loop import Tokens
 from loopwire.machines.subleq.instruction import Instructions
 from loopwire.machines.subleq.word import PORT, WORD_MAX, WORD_MIN, to_token, to_word
@@ -12,6 +13,12 @@ _END_OF_INPUT = -1
 _DIFFERENCES_SHOWN = 3
 _MORE = " (the machine subleq16 has 65,536)"
 _CELLS_PER_LINE = 16
+
+
+def require_pc(pc: int, cells: int) -> int:
+    if not 0 <= (pc := whole_number(pc, "pc")) < cells:
+        raise LoopwireError(f"pc {pc} is outside the {cells} cells that can run, 0 to {cells - 1}")
+    return pc
 
 
 def position_name(position: int) -> str:
@@ -51,9 +58,10 @@ def reason_for_halt(state: Tokens) -> str | None:
         return f"the instruction at address {pc} does not lie within the {cells} cells{_MORE}"
     if words[:2] == [PORT, PORT]:
         return f"the instruction at address {pc} has the port, -1, as both of its operands"
-    outside = f"outside the {cells} cells{_MORE}"
     address = next(word for word in words[:2] if word != PORT and not 0 <= word < cells)
-    return f"the instruction at address {pc} uses address {address}, {outside}"
+    return (
+        f"the instruction at address {pc} uses address {address}, outside the {cells} cells{_MORE}"
+    )
 
 
 def overflowing(states: Tokens) -> Tokens:

@@ -7,13 +7,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from loopwire.machines.errors import LoopwireError, whole_number
+from loopwire.machines.errors import LoopwireError
 from loopwire.machines.loop import Tokens
 from loopwire.machines.machine import Guard, Witness
 from loopwire.machines.networks import Networks
 from loopwire.machines.state.machine import StateMachine
 from loopwire.machines.subleq.bystanders import climb_bystanders
-from loopwire.machines.subleq.execution import describe, position_name
+from loopwire.machines.subleq.execution import describe, position_name, require_pc
 from loopwire.machines.subleq.mutation import mutate_states
 from loopwire.machines.subleq.program import LARGER, bundled_programs, load_program
 from loopwire.machines.subleq.referee import SubleqReferee
@@ -48,6 +48,7 @@ class Subleq(StateMachine):
     cells: int = 32
 
     name = "subleq"
+    examples = staticmethod(bundled_programs)
     steps_are = "instructions"
     vocabulary = VOCABULARY
     saturates: ClassVar[bool] = True
@@ -62,10 +63,6 @@ class Subleq(StateMachine):
     @classmethod
     def sized(cls, positions: int) -> Self:
         return cls(positions - 1)
-
-    @classmethod
-    def examples(cls) -> list[str]:
-        return bundled_programs()
 
     @property
     def positions(self) -> int:
@@ -140,8 +137,7 @@ class Subleq(StateMachine):
         terminal: Terminal = NO_TERMINAL,
     ) -> SubleqReferee:
         """`pc` is the first instruction's address. The program reads `input`, if that is given."""
-        if not 0 <= (pc := whole_number(pc, "pc")) < self.cells:
-            raise LoopwireError(f"pc {pc} is outside the {self.cells} cells, 0 to {self.cells - 1}")
+        pc = require_pc(pc, self.cells)
         state = self.encode(load_program(program, self.memory), pc)
         return self.referee_from(state, networks, terminal.typing(input))
 

@@ -7,19 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from loopwire.machines.bits import Bits, flips, hard_words, is_all_ones, mix, ones, select
-from loopwire.machines.errors import LoopwireError, whole_number
 from loopwire.machines.loop import Tokens
 from loopwire.machines.machine import Witness
 from loopwire.machines.memory import Answer, MemoryLoop, MemoryMachine, Read
 from loopwire.machines.networks import Networks
 from loopwire.machines.referee import Referee
 from loopwire.machines.run import Run
+from loopwire.machines.subleq.execution import require_pc
 from loopwire.machines.subleq.program import parse_program
-from loopwire.machines.subleq16.program import MEMORY, bundled_programs, load_program, starting_at
+from loopwire.machines.subleq16.program import (
+    MEMORY,
+    PORT,
+    bundled_programs,
+    load_program,
+    starting_at,
+)
 from loopwire.machines.terminal import NO_TERMINAL, Terminal, as_bytes
 
 BITS = 16
-MASK = PORT = ones(BITS)
+MASK = ones(BITS)
 SIGN = 1 << BITS - 1
 
 _ECHO = "next: (-1) byte; Z byte (-1); byte (-1); Z Z next; . byte: 0 Z: 0"
@@ -31,13 +37,10 @@ class Subleq16(MemoryMachine):
     """Subtraction wraps, address -1 is the port, and a negative program counter halts."""
 
     name = "subleq16"
+    examples = staticmethod(bundled_programs)
     steps_are = "instructions"
     loop = MemoryLoop(register_bits=BITS, address_bits=BITS, word_bits=BITS, port=True, limit=SIGN)
     reads = ("a", "b", "c", "mem[a]", "mem[b]")
-
-    @classmethod
-    def examples(cls) -> list[str]:
-        return bundled_programs()
 
     def rule(self, registers: Bits, read: Read) -> Answer:
         pc = registers
@@ -87,13 +90,11 @@ class Subleq16(MemoryMachine):
         terminal: Terminal = NO_TERMINAL,
     ) -> Referee[Run]:
         """`pc` is the first instruction's address. The program reads `input`, if that is given."""
-        if not 0 <= (pc := whole_number(pc, "pc")) < SIGN:
-            raise LoopwireError(f"pc {pc} is outside the cells that can run, 0 to {SIGN - 1}")
-        typed = None if input is None else as_bytes(input)
+        pc, typed = require_pc(pc, SIGN), None if input is None else as_bytes(input)
         return self._referee([*load_program(program), pc], terminal, typed)
 
     def _referee(self, words: list[int], terminal: Terminal, typed: bytes | None) -> Referee[Run]:
-        from loopwire.machines.subleq16.referee import Subleq16Referee, Subleq16Run
+        from loopwire.machines.subleq16.referee import Subleq16Referee, Subleq16Run  # Loads Numba.
 
         return Subleq16Referee(self, np.array(words) & MASK, Subleq16Run(), terminal, typed)
 

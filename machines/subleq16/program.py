@@ -12,7 +12,7 @@ from loopwire.machines.wording import as_flags
 MEMORY = Memory(cells=1 << 16, words=range(-(1 << 15), 1 << 16))
 """A word may be written with a sign or without: -1 is 65535."""
 
-_PORT = MEMORY.cells - 1
+PORT = MEMORY.cells - 1
 _CELLS_PER_LINE = 16
 
 _LIBRARY = Library(
@@ -31,10 +31,10 @@ def load_program(source: str | Path) -> list[int]:
 
 def starting_at(pc: int, cells: Mapping[int, int]) -> Witness:
     """An image of these cells, with the options that start it there with that byte at the port."""
-    byte = cells.get(_PORT, _PORT)
+    byte = cells.get(PORT, PORT)
     typed = bytes([byte]) if byte < 256 else b""
-    words = [str(cells.get(address, 0)) for address in range(max(cells.keys() - {_PORT}) + 1)]
+    words = [str(cells.get(address, 0)) for address in range(max(cells.keys() - {PORT}) + 1)]
     starts = range(0, len(words), _CELLS_PER_LINE)
     lines = [" ".join(words[start : start + _CELLS_PER_LINE]) for start in starts]
-    options = {"pc": pc} | ({"input": typed} if _PORT in cells else {})
+    options = {"pc": pc} | ({"input": typed} if PORT in cells else {})
     return Witness("dec", "\n".join([f"# Run this with {as_flags(options)}", *lines, ""]), options)

@@ -9,8 +9,8 @@ from loopwire.machines.loop import Tokens
 from loopwire.machines.memory.referee import MemoryReferee
 from loopwire.machines.run import Run
 from loopwire.machines.subleq.execution import memory_lines
+from loopwire.machines.subleq16.program import PORT
 
-_PORT = 0xFFFF
 _CELLS_SHOWN = 32
 """A program that uses more is not dumped on the screen."""
 
@@ -60,7 +60,7 @@ class Subleq16Referee(MemoryReferee[Subleq16Run]):
         return f"mem[{b}] = {target} - {less} → {difference}; {way}"
 
     def spell_cell(self, address: int, word: int) -> str:
-        return "port" if address == _PORT else str(*_signed(np.array([word])))
+        return "port" if address == PORT else str(*_signed(np.array([word])))
 
     def result(self) -> Subleq16Run:
         run = self.run

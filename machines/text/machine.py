@@ -74,20 +74,18 @@ class Text(Machine):
         seed: int = 0,
         terminal: Terminal | None = None,
     ) -> TextReferee:
-        """A program is token ids, or words for the tokenizer. The command line gives the first
-        written out as `prompt`, and the second as `text`. With neither, a text begins at the
-        model's start token. `stop` ends the run; it defaults to the model's end token, and -1 is
-        none. Words go to the `terminal` as they come."""
+        """A program is token ids, or words for the tokenizer. The command line instead gives ids
+        such as "0,5,2" as `prompt`, or words as `text`. With none of the three, the text begins at
+        the model's start token. `stop` is the token that ends the run: by default the model's end
+        token, and none if -1. Words go to the `terminal` as they come."""
         decoding, tokenizer = networks.decoding, None
         assert decoding is not None
         start = [] if decoding.start_token is None else [decoding.start_token]
-        if start and program is None and prompt is None and text is None:
-            program = "" if decoding.tokenizer else start
+        sources = sum(each is not None for each in (program, prompt, text))
+        if start and not sources:
+            program, sources = "" if decoding.tokenizer else start, 1
         stop = decoding.end_token if stop is None else None if stop == _NO_STOP else stop
-        if (
-            isinstance(program, Path)
-            or sum(each is not None for each in (program, prompt, text)) != 1
-        ):
+        if isinstance(program, Path) or sources != 1:
             raise LoopwireError(
                 "a text model takes no program, but either --prompt 0,5,2 or --text WORDS"
             )
@@ -115,8 +113,6 @@ class Text(Machine):
         decoding, context = networks.decoding, self.sample(np.random.default_rng(0), 1)
         assert decoding is not None
         spread = float(networks.integer_graph.logits(context).std()) * decoding.logit_step
-        run, sampling = (
-            TextRun(prompt=[context.item(0)], judge=INTEGERS),
-            decoding.sampling(spread, 1),
-        )
+        run = TextRun(prompt=[context.item(0)], judge=INTEGERS)
+        sampling = decoding.sampling(spread, 1)
         return [(TextReferee(run, networks, self.positions, None, sampling), _TRIED_TOKENS)]

@@ -95,13 +95,8 @@ class TextRun(Run):
         return f"{count:,} of them {'differs' if count == 1 else 'differ'} from the float model."
 
     def fields(self) -> dict[str, Any]:
-        differences = [asdict(each) for each in self.differences]
-        fields = {
-            "tokens": self.tokens,
-            "full": self.full,
-            "differences": differences,
-            "kl": self.kl,
-        }
+        differing = list(map(asdict, self.differences))
+        fields = {"tokens": self.tokens, "full": self.full, "differences": differing, "kl": self.kl}
         return fields | ({"prompt": self.prompt, "text": self.output} if self.tokenizer else {})
 
     def lines(self) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from loopwire.machines.lag.loop import Emission, RuleTables, Spelling
 from loopwire.machines.lag.machine import RuledLagMachine
-from loopwire.machines.lag.referee import TapeReferee
+from loopwire.machines.lag.referee import RingReferee
 from loopwire.machines.lag.runner import QueueRunner
 from loopwire.machines.loop import Tokens
 from loopwire.machines.networks import Networks
@@ -68,14 +68,11 @@ class Turing(RuledLagMachine):
     """It has no options: a user's machine is data in the queue."""
 
     name = "turing"
+    examples = staticmethod(bundled_programs)
     usual_program = "bb4"
     positions = 3
     vocabulary = VOCABULARY
     emissions = _EMISSIONS
-
-    @classmethod
-    def examples(cls) -> list[str]:
-        return bundled_programs()
 
     def runner(self, step: Callable[[Tokens], Tokens]) -> QueueRunner:
         from loopwire.machines.lag.skipping import SkippingRunner  # Numba is slow to import.
@@ -84,7 +81,7 @@ class Turing(RuledLagMachine):
 
     def referee(
         self, program: str | Path | TuringProgram, networks: Networks, *, tape: str | None = None
-    ) -> TapeReferee:
+    ) -> RingReferee:
         """`tape` replaces the input that the program's file gives."""
         from loopwire.machines.turing.referee import TuringReferee
 

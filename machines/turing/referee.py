@@ -1,7 +1,7 @@
 """The referee of a Turing machine: the universal machine gives the queue and its passes, and the
 user's machine, interpreted, gives their meaning."""
 
-from loopwire.machines.lag.referee import TapeReferee, TapeRun
+from loopwire.machines.lag.referee import ENOUGH_PASSES, RingReferee, RingRun
 from loopwire.machines.lag.runner import QueueRunner
 from loopwire.machines.loop import Outcome, Tokens
 from loopwire.machines.referee import Expected
@@ -11,14 +11,11 @@ from loopwire.machines.turing import tokens as t
 from loopwire.machines.turing.program import TuringInterpreter, TuringProgram
 from loopwire.machines.turing.ring import compile_ring
 
-_ENOUGH_PASSES = 1 << 31
-"""A stretch ends with the first step past so many."""
-
 _BOARD_PASSES_A_SECOND = 100_000_000
 _LONG_SECONDS = 60
 
 
-class TuringReferee(TapeReferee):
+class TuringReferee(RingReferee):
     boundary = t.cell(t.Kind.BOUNDARY)
 
     def __init__(self, program: TuringProgram, exact: QueueRunner) -> None:
@@ -26,12 +23,12 @@ class TuringReferee(TapeReferee):
         self.blank, self.position = program.blank, 0
         self._ring = compile_ring(program)
         self._step_entries = self._ring.step_entries
-        super().__init__(TapeRun(queue=self._ring.queue), exact)
+        super().__init__(RingRun(queue=self._ring.queue), exact)
 
     def steps_from(self, queue: Tokens, most: int) -> tuple[int, Outcome]:
         if not most and not self._interpreter.halted:
             return 0, Outcome(queue, 0)
-        return reference.advance(queue, self._step_entries, max(most, 1), _ENOUGH_PASSES)
+        return reference.advance(queue, self._step_entries, max(most, 1), ENOUGH_PASSES)
 
     def accept(self, expected: Expected, outcome: Outcome) -> None:
         if problem := self._misreading(expected.steps, outcome):
@@ -70,7 +67,7 @@ class TuringReferee(TapeReferee):
         return " ".join(map(t.describe, tokens.tolist()))
 
     def kind_of(self, token: int) -> tuple[str, bool]:
-        return t.Kind((token & t.KIND_MASK) >> t.KIND_SHIFT).name.lower(), bool(token & t.MARK)
+        return t.kind_of(token).name.lower(), bool(token & t.MARK)
 
     def find_head(self, ring: Tokens) -> int:
         return int((ring >> t.STATE_SHIFT != 0).argmax())

@@ -76,6 +76,10 @@ def cell(kind: Kind, value: int = 0) -> int:
     return kind << KIND_SHIFT | value
 
 
+def kind_of(token: int) -> Kind:
+    return Kind((token & KIND_MASK) >> KIND_SHIFT)
+
+
 def head(phase: int, register: int = 0) -> int:
     """The bits that put the head on a cell."""
     return phase << PHASE_SHIFT | register << STATE_SHIFT
@@ -100,7 +104,7 @@ def reading(symbol: int) -> int:
 
 def describe(token: int) -> str:
     """Such as `SELECT(2):NEAR(5)`. A star is a mark."""
-    text = f"{Kind((token & KIND_MASK) >> KIND_SHIFT).name}({token & VALUE_MASK})"
+    text = f"{kind_of(token).name}({token & VALUE_MASK})"
     text += "*" if token & MARK else ""
     if token <= CELL_MASK:
         return text

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from loopwire.machines.turing.tokens import (
     CELLS,
     HOP,
-    KIND_SHIFT,
     MARK,
     STATES,
     VALUE_MASK,
@@ -20,6 +19,7 @@ from loopwire.machines.turing.tokens import (
     Move,
     Phase,
     head,
+    kind_of,
     reading,
     split_action,
 )
@@ -27,7 +27,7 @@ from loopwire.machines.turing.tokens import (
 
 def arrive(phase: Phase, register: int, cell: int) -> int:
     """The token that `cell` becomes: what the head writes there, and the state it leaves in."""
-    kind, value, marked = Kind(cell >> KIND_SHIFT), cell & VALUE_MASK, cell & MARK
+    kind, value, marked = kind_of(cell), cell & VALUE_MASK, cell & MARK
     far, right = kind in (Kind.FAR_LEFT, Kind.FAR_RIGHT), phase & 1
     match phase:
         case Phase.ABSENT | Phase.HALT:

@@ -38,6 +38,7 @@ class TuringDirect(MemoryMachine):
     """It has no options: a user's machine is data in memory."""
 
     name = "turing-direct"
+    examples = staticmethod(bundled_programs)
     loop = MemoryLoop(
         register_bits=NO_RULE + 1,
         address_bits=HEAD_BITS + 1,
@@ -46,10 +47,6 @@ class TuringDirect(MemoryMachine):
         limit=1 << OFF_TAPE,
     )
     reads = ("symbol", "rule")
-
-    @classmethod
-    def examples(cls) -> list[str]:
-        return bundled_programs()
 
     def rule(self, registers: Bits, read: Read) -> Answer:
         state, head = registers & ones(STATE_BITS), registers >> STATE_BITS

@@ -1,8 +1,5 @@
 """A run of a Turing machine on `turing-direct`, in the terms of the user's machine."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from loopwire.machines.bits import ones
@@ -10,7 +7,7 @@ from loopwire.machines.loop import Outcome, Tokens
 from loopwire.machines.memory import MemoryMachine
 from loopwire.machines.memory.referee import MemoryReferee
 from loopwire.machines.referee import Expected
-from loopwire.machines.run import Run
+from loopwire.machines.tape import TapeRun
 from loopwire.machines.turing.program import TuringProgram
 from loopwire.machines.turing_direct.fields import (
     HALTED,
@@ -24,47 +21,17 @@ from loopwire.machines.turing_direct.layout import MIDDLE, Layout, head_of
 _FLAGS = {OFF_TAPE: "off the tape", HALTED: "halted", NO_RULE: "without a rule"}
 
 
-@dataclass(kw_only=True)
-class DirectRun(Run):
-    """`state` and `tape` are those after the last right step."""
-
-    page = "tape"
-
-    state: str = ""
-    tape: str = ""
-
-    @property
-    def output(self) -> str:
-        return self.tape
-
-    @property
-    def evaluated(self) -> int:
-        """The network computes every pass."""
-        return self.passes
-
-    @property
-    def full(self) -> bool:
-        """Whether it was ended because the head left the tape."""
-        return self.limit is not None
-
-    def fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("evaluated", "full", "state", "tape")}
-
-    def lines(self) -> list[str]:
-        return [f"state {self.state}", f"tape  {self.tape}"]
-
-
 def _has(flag: int, outcome: Outcome) -> bool:
     return bool(outcome.tokens[-1] >> flag & 1)
 
 
-class DirectReferee(MemoryReferee[DirectRun]):
+class DirectReferee(MemoryReferee[TapeRun]):
     """The pass that finds no rule is not a step, so it is a stretch of its own."""
 
     def __init__(self, machine: MemoryMachine, program: TuringProgram) -> None:
         self.layout = layout = Layout(program)
         start = np.append(layout.memory(), layout.registers)
-        super().__init__(machine, start, DirectRun())
+        super().__init__(machine, start, TapeRun())
 
     def expect(self, steps: int) -> Expected | None:
         if _has(NO_RULE, first := self.interpret(1)):
@@ -76,6 +43,7 @@ class DirectReferee(MemoryReferee[DirectRun]):
 
     def accept(self, expected: Expected, outcome: Outcome) -> None:
         super().accept(expected, outcome)
+        self.run.evaluated = self.run.passes
         if _has(OFF_TAPE, outcome):
             side = "left" if head_of(outcome.tokens.item(-1)) < 0 else "right"
             self.run.halted = False
@@ -84,10 +52,12 @@ class DirectReferee(MemoryReferee[DirectRun]):
                 "with the start in their middle"
             )
 
-    def spell_step(self, tokens: Tokens) -> str:
+    def _state_and_symbol(self, tokens: Tokens) -> tuple[str, str]:
         registers = tokens.item(-1)
-        symbol = self.layout.symbol(tokens.item(head_of(registers)))
-        return f"state {self.layout.state(registers)!r} reads {symbol!r}"
+        return self.layout.state(registers), self.layout.symbol(tokens.item(head_of(registers)))
+
+    def spell_step(self, tokens: Tokens) -> str:
+        return "state {!r} reads {!r}".format(*self._state_and_symbol(tokens))
 
     def spell_registers(self, registers: int) -> str:
         flags = "".join(f", {name}" for flag, name in _FLAGS.items() if registers >> flag & 1)
@@ -95,9 +65,7 @@ class DirectReferee(MemoryReferee[DirectRun]):
         return f"state number {registers & ones(STATE_BITS)} at cell {place:+}{flags}"
 
     def spell_effect(self, tokens: Tokens) -> str:
-        layout, registers = self.layout, tokens.item(-1)
-        symbol = layout.symbol(tokens.item(head_of(registers)))
-        if not (rule := layout.program.rules.get((layout.state(registers), symbol))):
+        if not (rule := self.layout.program.rules.get(self._state_and_symbol(tokens))):
             return "No rule applies, so the machine halts"
         move = f"moves {rule.move.name.lower()}" if rule.move.offset else "stays"
         return f"Writes {rule.write!r}, {move}, and goes to state {rule.next!r}"
@@ -112,7 +80,7 @@ class DirectReferee(MemoryReferee[DirectRun]):
         line = f"{tape[head - half : head]}[{tape[head]}]{tape[head + 1 : head + half]}"
         return [f"state {self.layout.state(registers)}", line]
 
-    def result(self) -> DirectRun:
+    def result(self) -> TapeRun:
         run, program, registers = self.run, self.layout.program, self.tokens.item(-1)
         state = self.layout.state(registers)
         run.state = program.verdict(state) if run.halted else state

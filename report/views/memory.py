@@ -9,7 +9,8 @@ from loopwire.machines.loop import Tokens
 from loopwire.machines.memory import MemoryMachine
 from loopwire.machines.memory.referee import MemoryFrame
 from loopwire.machines.run import Run
-from loopwire.machines.turing_direct.referee import DirectReferee, DirectRun
+from loopwire.machines.tape import TapeRun
+from loopwire.machines.turing_direct.referee import DirectReferee
 from loopwire.model.graph import Graph
 from loopwire.model.memory.reads import reads_of, rewrite_reads
 from loopwire.model.model import Model
@@ -90,7 +91,7 @@ def terminal_view(
 
 
 def direct_view(
-    model: Model, graph: Graph, run: DirectRun, frames: Sequence[MemoryFrame]
+    model: Model, graph: Graph, run: TapeRun, frames: Sequence[MemoryFrame]
 ) -> dict[str, Any]:
     data = _memory_view(model, frames, logarithmic=False)
     layout = cast(DirectReferee, frames[0].referee).layout

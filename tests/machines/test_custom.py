@@ -1,5 +1,7 @@
 """What Loopwire makes of a user's own `sample` and `mutate`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,9 @@ from loopwire.machines.climb import neighbours
 from loopwire.machines.custom import Custom
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Guard
+from loopwire.model.model import load_model
+from loopwire.sim.verify import verify
+from tests.model.test_model import FORMAT_1
 
 PARENTS = np.array([[0, 1], [1, 2]])
 
@@ -40,11 +45,20 @@ def test_a_fault_in_mutate_names_its_line(mutate, cause):
 
 
 def test_halted_states_of_a_sampler_are_not_verified():
-    rng = np.random.default_rng(0)
-    machine = machine_with(sample=lambda self, rng, count: rng.integers(3, size=(count, 2)))
-    states = machine.sample_running(rng, 100)
-    assert states.shape == (100, 2) and set(states[:, 0]) == {0, 1}
+    stepped = set()
+
+    class Mine(Custom):
+        def advance(self, state):
+            stepped.add(state[0])
+            return state
+
+        def sample(self, rng, count):
+            return rng.integers(3, size=(count, 4))
+
+    machine = Mine(positions=4, vocabulary=256, guards=[Guard(position=0, limit=2)])
+    found = verify(replace(load_model(FORMAT_1), machine=machine), states=100, search_states=0)
+    assert (found.checked, stepped) == (100, {0, 1})
 
     halted = machine_with(sample=lambda self, rng, count: [[2, 0]] * count)
     with pytest.raises(LoopwireError, match="few random states pass the machine's guards"):
-        halted.sample_running(rng, 4)
+        halted.sample_running(np.random.default_rng(0), 4)

@@ -1,7 +1,7 @@
 import pytest
 
 from loopwire.machines.errors import LoopwireError
-from loopwire.machines.token_file import read_states
+from loopwire.machines.token_file import read_program, read_states
 
 
 def read(tmp_path, content):
@@ -42,3 +42,9 @@ def test_spellings(tmp_path, content):
 def test_mistakes(tmp_path, content, problem):
     with pytest.raises(LoopwireError, match=problem):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("program", [5, None])
+def test_a_program_that_is_no_list_is_refused(program):
+    with pytest.raises(LoopwireError, match=f"token ids or a file of them, not {program}"):
+        read_program(program, 256, range(1, 5))

@@ -31,6 +31,9 @@ class Faulty(LagNetwork):
     def advance(self, queue, max_passes):
         return self.fault(super().advance(queue, max_passes))
 
+    def follow(self, expected, max_passes):
+        return self.fault(super().follow(expected, max_passes))
+
 
 def run_on(backend, program="bb4"):
     return run_turing(MODEL, program, nullcontext(backend))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from loopwire.machines.loop import Tokens
-from loopwire.machines.subleq16.machine import BITS, MASK, PORT, SIGN
+from loopwire.machines.subleq16.machine import BITS, MASK, SIGN
+from loopwire.machines.subleq16.program import PORT
 from loopwire.train.memory.hints import HintedHeads, Units, carries
 
 _NIBBLE = 4

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from loopwire.machines.errors import LoopwireError
 from loopwire.machines.micropy import tokens as t
 from loopwire.machines.micropy.interpreter import Interpreter, PastLimit
 from loopwire.machines.micropy.language import MissingAttribute
@@ -13,9 +14,8 @@ from loopwire.machines.micropy.loader import load_program, parse_program
 from loopwire.machines.micropy.machine import MicroPy
 from loopwire.machines.micropy.packing import pack
 from loopwire.machines.micropy.plans import Goal, StepPlan, Under, compile_plan
-from loopwire.machines.micropy.prompt import encode
+from loopwire.machines.micropy.prompt import encode, named
 from loopwire.machines.micropy.spelling import Speller
-from loopwire.machines.micropy.trials import named
 from loopwire.machines.pencil.loop import Pencil
 from tests.micropys import BOTTOMLESS, ENDLESS, interpreter_of
 
@@ -59,6 +59,11 @@ def test_each_row_of_a_pack_sees_its_own_context():
             reads = plain.context.frame_read, plain.context.entry_read
             assert (rows.frame_reads[n], rows.entry_reads[n]) == (seen[reads[0]], seen[reads[1]])
     assert plain.halted
+
+
+def test_a_seed_is_a_whole_number():
+    with pytest.raises(LoopwireError, match="a seed must be a whole number, not '1'"):
+        MicroPy().referee("flip", None, seed="1")
 
 
 def test_a_pack_ends_before_a_limit():
