@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from loopwire._options import BuildOptions, FlashOptions, RunOptions, WriteOptions, without_nones
 from loopwire._run import On, checked_run
 from loopwire.boards.board import Board
 from loopwire.boards.build import BuildReport, build
@@ -23,12 +24,9 @@ class Build:
     folder: Path
     report: BuildReport
 
-    def flash(self, *, persist: bool = False, **options: Any) -> Flashed:
-        """Configure the board until it loses power or, with `persist`, write its flash.
-
-        `options` are those of `loopwire.boards.flash.flash`, such as `unprotect` and `cable`.
-        """
-        return flash(self.folder, persist=persist, **options)
+    def flash(self, **options: Unpack[FlashOptions]) -> Flashed:
+        """Configure the board until it loses power or, with `persist`, write its flash."""
+        return flash(self.folder, **without_nones(options))
 
 
 class Design:
@@ -57,39 +55,31 @@ class Design:
         """Its cycles per pass and its estimated resources, and whether it `fits`."""
         return describe_core(self.core)
 
-    def run(
-        self,
-        program: Any,
-        *,
-        on: On = "rtl",
-        port: str | None = None,
-        check: bool = True,
-        html: str | Path | None = None,
-        **options: Any,
-    ) -> Any:
+    def run(self, program: Any, *, on: On = "rtl", **options: Unpack[RunOptions]) -> Any:
         """Like `Model.run`, but on this design, and by default on its simulated Verilog."""
-        given = {"on": on, "port": port, "check": check, "html": html, **options}
         return checked_run(
             self.model,
-            lambda: (self.core, self.board),
             program,
+            on=on,
+            core=lambda: self.core,
+            board=self.board,
             model_file=self._model_file,
-            **given,
+            **without_nones(options),
         )
 
-    def write(self, folder: str | Path, *, primitives: bool = False, **options: Any) -> CoreReport:
+    def write(
+        self, folder: str | Path, *, primitives: bool = False, **options: Unpack[WriteOptions]
+    ) -> CoreReport:
         """Write the Verilog and its testbench, as `loopwire generate` does.
 
-        With `primitives`, the multipliers are the DSP blocks of the board's FPGA. `options` are
-        `name`, `bus` and `inline`.
+        With `primitives`, the multipliers are the DSP blocks of the board's FPGA.
         """
-        device = self.board.part.device if primitives else None
+        device, given = self.board.part.device if primitives else None, without_nones(options)
         runs = vectors(self.model, self.core)
-        extra = vendor_files(self.model, self.core, self.board, options.get("name"))
-        return generate(self.core, folder, device=device, vectors=runs, extra=extra, **options)
+        extra = vendor_files(self.model, self.core, self.board, given.get("name"))
+        return generate(self.core, folder, device=device, vectors=runs, extra=extra, **given)
 
-    def build(self, folder: str | Path, **options: Any) -> Build:
-        """Check, synthesize and route it. `options` are those of `loopwire.boards.build.build`,
-        such as a `program` to run from power-up."""
-        report = build(self.model, folder, self.board, **self._choices, **options)
+    def build(self, folder: str | Path, **options: Unpack[BuildOptions]) -> Build:
+        """Check, synthesize and route it, as `loopwire build` does."""
+        report = build(self.model, folder, self.board, **self._choices, **without_nones(options))
         return Build(Path(folder).absolute(), report)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from loopwire._options import ConvertOptions, RunOptions, TrainOptions, VerifyOptions, without_nones
 from loopwire._run import On, checked_run
 from loopwire.boards import DEFAULT_BOARD
 from loopwire.machines.machine import Machine
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
     from loopwire._design import Design
     from loopwire.boards.board import Board
-    from loopwire.hdl.core import Core
     from loopwire.quantize.report import Summary
     from loopwire.sim.verify.result import Verification
     from loopwire.train.report import TrainingReport
@@ -33,39 +33,30 @@ class Model(stored.Model):
     def __repr__(self) -> str:
         return f"<loopwire.Model of {self.machine.name} with {self.parameters:,} parameters>"
 
-    def run(
-        self,
-        program: Any,
-        *,
-        on: On = "int",
-        port: str | None = None,
-        check: bool = True,
-        html: str | Path | None = None,
-        **options: Any,
-    ) -> Any:
+    def run(self, program: Any, *, on: On = "int", **options: Unpack[RunOptions]) -> Any:
         """Run a program, and compare each step with the machine's interpreter or the float model.
 
-        A wrong step raises `CheckFailed`; without `check`, it is the result's `mismatch`. `html`
-        names a page to play the run back. `options` are `max_steps`, `progress`, `observer` and
-        the machine's own, such as `input`. Hardware is sized for the default board, and `port` is
-        a board's serial device or "virtual".
+        A wrong step raises `CheckFailed`; with `check=False`, it is the result's `mismatch`.
+        Hardware is sized for the default board.
 
-        It returns a `Run`. An encoder's program is an array of inputs, and with `check` it returns
-        the array of their outputs.
+        It returns a `Run`. An encoder's program is an array of inputs, and it returns the array of
+        their outputs, unless `check=False`.
         """
+        return checked_run(
+            self,
+            program,
+            on=on,
+            core=lambda: self.compile().core,
+            board=DEFAULT_BOARD,
+            model_file=self._file,
+            **without_nones(options),
+        )
 
-        def hardware() -> "tuple[Core, Board]":
-            design = self.compile()
-            return design.core, design.board
-
-        given = {"on": on, "port": port, "check": check, "html": html, **options}
-        return checked_run(self, hardware, program, model_file=self._file, **given)
-
-    def verify(self, **options: Any) -> "Verification":
+    def verify(self, **options: Unpack[VerifyOptions]) -> "Verification":
         """Measure how exact the integer network is, as `loopwire verify` does."""
         from loopwire.sim.verify import verify
 
-        return verify(self, **options)
+        return verify(self, **without_nones(options))
 
     def save(self, path: str | Path) -> None:
         stored.save_model(self, path)
@@ -99,27 +90,27 @@ def load(source: str | Path, machine: Machine | str | None = None) -> Model:
 
 
 def convert(
-    source: "nn.Module | str | Path", machine: Machine | str | None = None, **options: Any
+    source: "nn.Module | str | Path",
+    machine: Machine | str | None = None,
+    **options: Unpack[ConvertOptions],
 ) -> Model:
-    """Quantize a PyTorch module, a checkpoint or a Hugging Face folder, and check the result.
-
-    `options` are those of `loopwire quantize`, such as `context`, `weight_bits` and `calibration`.
-    """
+    """Quantize a PyTorch module, a checkpoint or a Hugging Face folder, and check the result."""
     from loopwire.quantize.api import quantize_source
 
-    if (board := options.pop("board", None)) is not None:
+    given = without_nones(options)
+    if "board" in given:
         from loopwire.boards.fit.tradeoffs import fastest_on
 
-        options["choose"] = fastest_on(board)
-    return _with_methods(*quantize_source(source, machine=machine, **options))
+        given["choose"] = fastest_on(given.pop("board"))
+    return _with_methods(*quantize_source(source, machine=machine, **given))
 
 
 def train_network(
-    machine: Machine | str, checkpoint: str | Path, **options: Any
+    machine: Machine | str, checkpoint: str | Path, **options: Unpack[TrainOptions]
 ) -> "TrainingReport":
     """Train a network for a machine, and write a checkpoint for `convert`.
 
-    `options` are those of `loopwire train`. The same call resumes a run that was cut off.
+    The same call resumes a run that was cut off.
     """
     from loopwire.train.api import train
 

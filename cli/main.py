@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from loopwire.cli import compiling, listing, reporting, running, training
+from loopwire.cli import compiling, listing, quantizing, reporting, running, training
 from loopwire.cli.console import echo, note, standard_streams
 from loopwire.cli.options import CheckedCommand
 from loopwire.cli.signals import exit_on_signals
@@ -26,7 +26,7 @@ app = typer.Typer(
 )
 for _command in (
     training.train,
-    compiling.quantize,
+    quantizing.quantize,
     training.tune,
     training.verify,
     compiling.generate,

@@ -15,7 +15,7 @@ def report(
     model: options.Model,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The page to write.")],
     board: Annotated[
-        str, Option(metavar="NAME", help="The board whose schedule is drawn.")
+        str, Option(metavar="NAME|FILE.toml", help="The board whose schedule is drawn.")
     ] = DEFAULT_BOARD,
     machine: options.Machine = None,
     as_json: options.Json = False,

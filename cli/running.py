@@ -1,28 +1,20 @@
 """The commands that run a program: run and sim."""
 
 import sys
-from collections.abc import Callable
 from enum import StrEnum
 from io import BufferedIOBase
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
 from loopwire.boards import DEFAULT_BOARD
 from loopwire.cli import options
-from loopwire.cli.console import Display, echo, note, show
-from loopwire.cli.watching import Audience
+from loopwire.cli.console import Display, LiveLine, echo, note, show, show_progress
+from loopwire.cli.watching import LiveView
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.terminal import Terminal
 from loopwire.model.files import atomic_file, require_output
-from loopwire.model.progress import Progress
-
-if TYPE_CHECKING:
-    from loopwire.machines.run import Run
-    from loopwire.model.model import Model
-    from loopwire.sim.observer import Observer
-    from loopwire.sim.run import Opened
 
 Program = Annotated[
     str | None,
@@ -49,6 +41,7 @@ Output = Annotated[
     Path | None, Option("--output", "-o", metavar="OUT.npy", help="Encoder: write the outputs.")
 ]
 
+_MACHINE_OPTIONS = ("labels", "pc", "input", "prompt", "text", "stop", "temperature", "seed")
 _SYNONYMS = {"tape": "input"}
 """The options of a machine's runs that have another name on the command line."""
 _ZERO_BY_DEFAULT = ("pc", "temperature", "seed")
@@ -82,73 +75,79 @@ class _Console:
         return Terminal(lambda: next(iter(read(1)), None), write, read)
 
 
-def _machine_options(model: "Model", source: str, given: dict[str, Any]) -> dict[str, Any]:
-    """Those that were given, under the machine's names for them."""
-    from loopwire.sim.run import options_of
-
-    names = {_SYNONYMS.get(name, name): name for name in options_of(model.machine)}
+def _machine_options(known: list[str], model: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, by the machine's `known` names for them. Others are refused."""
+    names = {_SYNONYMS.get(name, name): name for name in known}
     used = {
         option: value
         for option, value in given.items()
         if value is not None and (value or option not in _ZERO_BY_DEFAULT)
     }
     for option in sorted(used.keys() - names.keys()):
-        known = ", ".join(f"--{name}" for name in given if name in names)
-        rest = f", which takes {known}" if known else ""
-        raise LoopwireError(f"--{option} is not for {source}{rest}")
+        taken = ", ".join(f"--{name}" for name in given if name in names)
+        rest = f", which takes {taken}" if taken else ""
+        raise LoopwireError(f"--{option} is not for {model}{rest}")
     return {names[option]: value for option, value in used.items()}
 
 
 def _execute(
-    audience: Audience,
-    opener: "Callable[[Model, Progress], Opened]",
-    max_steps: int | None,
+    model: str,
+    program: str | None,
+    *,
     machine: str | None,
+    board: str,
+    multipliers: int | None,
+    engine: str,
     output: Path | None,
+    as_json: bool,
     **given: Any,
 ) -> None:
-    from loopwire.model.model import load_model
-    from loopwire.sim import run as sim
+    """The body of both commands, which takes all their parameters."""
+    from loopwire._model import load
+    from loopwire._run import run_on
+    from loopwire.sim.run import options_of
 
-    model, console = load_model(audience.source, machine), _Console(silent=audience.as_json)
-    known = sim.options_of(model.machine)
-    own = _machine_options(model, audience.source, given)
-    program = None if audience.program is None else Path(audience.program)
+    loaded, console = load(model, machine), _Console(silent=as_json)
+    known, labels = options_of(loaded.machine), given["labels"]
+    given |= _machine_options(known, model, {name: given.pop(name) for name in _MACHINE_OPTIONS})
     if program is None and "prompt" not in known:
-        raise LoopwireError(
-            f"give a PROGRAM for {audience.source} to run; `loopwire list` shows some"
-        )
-
-    if output and not model.machine.gives_arrays:
-        raise LoopwireError(f"--output is for an encoder, not for {audience.source}")
+        raise LoopwireError(f"give a PROGRAM for {model} to run; `loopwire list` shows some")
+    if output and not loaded.machine.gives_arrays:
+        raise LoopwireError(f"--output is for an encoder, not for {model}")
     if output:
-        require_output(output, audience.source, program, given["labels"])
+        require_output(output, model, program, labels)
 
-    def go(display: Display, observer: "Observer | None") -> "Run":
-        terminal = console.terminal(display) if "terminal" in known else None
+    def advise(advice: str) -> None:
+        display.clear()
+        note(f"Note: {advice}")
 
-        def advise(advice: str) -> None:
-            display.clear()
-            note(f"Note: {advice}")
-
-        common: dict[str, Any] = {
-            "max_steps": max_steps,
-            "progress": display,
-            "observer": observer,
-            "advise": advise,
-        }
-        return sim.run(model, program, opener(model, display), terminal=terminal, **common, **own)
-
-    ran = audience.watch(model, go)
+    with show_progress() as display:
+        if isinstance(display, LiveLine) and not as_json:
+            given["observer"] = view = LiveView()
+            display.view = view.lines
+        ran, playback = run_on(
+            loaded,
+            None if program is None else Path(program),
+            core=lambda: loaded.compile(board, multipliers=multipliers, engine=engine).core,
+            board=board,
+            model_file=model,
+            terminal=console.terminal(display) if "terminal" in known else None,
+            progress=display,
+            advise=advise,
+            **given,
+        )
     if output and not (ran.mismatch or ran.limit):
         import numpy as np
 
         with atomic_file(output) as scratch, scratch.open("wb") as file:
             np.save(file, ran.output)
     lines = [""] * console.in_a_line + [ran.summary(), *ran.lines()]
-    show(ran.as_json(), lines, as_json=audience.as_json)
+    show(ran.as_json(), lines, as_json=as_json)
     for remark in ran.notes():
         note(f"Note: {remark}")
+    if playback:
+        part = f", with {playback.frames:,} of the steps" if playback.sampled else ""
+        note(f"Wrote {given['html']}{part}.")
     if ran.mismatch:
         note(f"Mismatch at step {ran.mismatch.step}: {ran.mismatch.description}")
         raise Exit(1)
@@ -170,9 +169,9 @@ def run(
     ] = None,
     max_steps: options.MaxSteps = None,
     pc: options.Pc = 0,
-    text: options.Input = None,
+    input: options.Input = None,
     prompt: Prompt = None,
-    words: Words = None,
+    text: Words = None,
     stop: Stop = None,
     temperature: Temperature = 0.0,
     seed: Seed = 0,
@@ -186,45 +185,9 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run a program or continue a text, and check each step."""
-    from loopwire.sim.run import on_floats, on_integers, on_rtl
-
     if on is not On.BOARD and (port is not None or build):
         raise LoopwireError("--port and --build are for --on board; try --on board --port virtual")
-
-    def opener(model: "Model", progress: Progress) -> "Opened":
-        if on in (On.INT, On.FLOAT):
-            return on_integers(model) if on is On.INT else on_floats(model)
-        from loopwire.boards.fit import design_for
-
-        design = design_for(model, board, multipliers=multipliers, engine=engine)
-        if on is not On.BOARD:
-            return on_rtl(design, progress=progress)
-        from loopwire.boards.backend import on_board
-
-        return on_board(model, design, board, port=port, build=build, progress=progress)
-
-    given = {
-        "labels": labels,
-        "pc": pc,
-        "input": text,
-        "prompt": prompt,
-        "text": words,
-        "stop": stop,
-    }
-    back_end = "virtual" if port == "virtual" else on.value
-    with Audience(
-        source=model, program=program, as_json=as_json, html=html, on=back_end
-    ) as audience:
-        _execute(
-            audience,
-            opener,
-            max_steps,
-            machine,
-            output,
-            **given,
-            temperature=temperature,
-            seed=seed,
-        )
+    _execute(**locals())
 
 
 def sim(
@@ -236,9 +199,9 @@ def sim(
     waves: Annotated[Path | None, Option(metavar="FILE", help="Write a VCD waveform.")] = None,
     max_steps: options.MaxSteps = None,
     pc: options.Pc = 0,
-    text: options.Input = None,
+    input: options.Input = None,
     prompt: Prompt = None,
-    words: Words = None,
+    text: Words = None,
     stop: Stop = None,
     temperature: Temperature = 0.0,
     seed: Seed = 0,
@@ -252,29 +215,4 @@ def sim(
     as_json: options.Json = False,
 ) -> None:
     """Run a program on the Verilog under cocotb, checking every clock."""
-    from loopwire.boards.fit import design_for
-    from loopwire.sim.run import on_bench
-
-    def opener(model: "Model", progress: Progress) -> "Opened":
-        design = design_for(model, board, multipliers=multipliers, engine=engine)
-        return on_bench(design, simulator=simulator, waves=waves, progress=progress)
-
-    given = {
-        "labels": labels,
-        "pc": pc,
-        "input": text,
-        "prompt": prompt,
-        "text": words,
-        "stop": stop,
-    }
-    with Audience(source=model, program=program, as_json=as_json, html=html) as audience:
-        _execute(
-            audience,
-            opener,
-            max_steps,
-            machine,
-            output,
-            **given,
-            temperature=temperature,
-            seed=seed,
-        )
+    _execute(**locals(), on="cocotb")

@@ -32,10 +32,10 @@ def _per_layer(text: str | None, option: str) -> list[int] | None:
         raise LoopwireError(f"{option} takes numbers with commas between, not {text!r}") from None
 
 
-def _show(report: "TrainingReport", *, as_json: bool) -> None:
+def _show(report: "TrainingReport", kind: str, *, as_json: bool) -> None:
     resumed = f", resumed at step {report.resumed_at:,}" if report.resumed_at else ""
     lines = [
-        f"Wrote {report.output}: {report.parameters:,} parameters, "
+        f"Wrote {report.output}: {report.parameters:,} {kind}, "
         f"in {report.seconds / 60:.1f} minutes{resumed}. The loss is plotted in {report.plot}.",
         f"Of {report.checked:,} fresh steps of the machine, {report.wrong:,} are wrong.",
     ]
@@ -92,7 +92,7 @@ def train(
             device=device,
             progress=progress,
         )
-    _show(report, as_json=as_json)
+    _show(report, "parameters before quantizing", as_json=as_json)
 
 
 def tune(
@@ -112,7 +112,7 @@ def tune(
         report = tune(
             model, output, machine=machine, steps=steps, seed=seed, device=device, progress=progress
         )
-    _show(report, as_json=as_json)
+    _show(report, "parameters", as_json=as_json)
 
 
 def verify(

@@ -1,4 +1,4 @@
-"""Looking on at a run. A frame holds what the back end gave, and is never changed afterwards."""
+"""Following a run through its *frames*, which are snapshots of the back end's state."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
@@ -16,3 +16,17 @@ class Observer(ABC):
         """How many steps a back end may take after `step` before the observer must see it again.
         The back end would take `longest`."""
         return longest
+
+
+class Observers(Observer):
+    """Several observers of one run."""
+
+    def __init__(self, *observers: Observer) -> None:
+        self._observers = observers
+
+    def see(self, frame: "Frame") -> None:
+        for each in self._observers:
+            each.see(frame)
+
+    def stretch(self, step: int, longest: int) -> int:
+        return min(each.stretch(step, longest) for each in self._observers)

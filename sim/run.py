@@ -56,13 +56,14 @@ def on_bench(
     design: "Core",
     *,
     simulator: str | None = None,
-    waves: Path | None = None,
+    waves: str | Path | None = None,
     progress: Progress = silent,
 ) -> Iterator[Backend]:
     """The Verilog under cocotb, on "verilator" or "icarus". Each clock's writes are checked too."""
     from loopwire.sim.cocotb.simulation import watch
 
-    with watch(design, simulator=simulator, waves=waves, progress=progress) as pins:
+    dump = Path(waves) if waves else None
+    with watch(design, simulator=simulator, waves=dump, progress=progress) as pins:
         yield simulation_of(design.loop, "core")(design, pins)
 
 

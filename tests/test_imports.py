@@ -18,8 +18,8 @@ PIPELINE = [
     "sim",
     "boards",
     "report",
-    "cli",
     "api",
+    "cli",
 ]
 MAY_IMPORT = {folder: set(PIPELINE[:index]) for index, folder in enumerate(PIPELINE)} | {
     "quantize": {"machines", "model"},

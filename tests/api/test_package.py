@@ -1,6 +1,7 @@
 """What `import loopwire` gives."""
 
 import ast
+import inspect
 import subprocess
 import sys
 import tomllib
@@ -11,11 +12,14 @@ import numpy as np
 import pytest
 
 import loopwire
-from loopwire import _design
+from loopwire import _design, _options
 from loopwire.boards.board import BOARDS
 from loopwire.model.model import BUNDLED
+from loopwire.report.recording import Recording
 from loopwire.sim.run import run_program
+from loopwire.sim.verify import verify
 from tests.graphs import with_op
+from tests.pages import data_in
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,6 +72,7 @@ def test_a_wrong_step_is_raised_unless_it_is_asked_for(path):
         ({"port": "virtual"}, 'is for on="board"'),
         ({"tape": "1"}, "no option 'tape'"),
         ({"html": "p.sq"}, "is an input"),
+        ({"waves": "w.vcd"}, 'is for on="cocotb"'),
     ],
 )
 def test_a_bad_option_is_named(options, cause, tmp_path, monkeypatch):
@@ -99,6 +104,32 @@ def test_one_runs_output_is_anothers_input_and_a_count_may_be_a_float(name, tmp_
 def test_an_argument_of_the_wrong_type_is_named(name, program, options, cause):
     with pytest.raises(loopwire.LoopwireError, match=cause):
         loopwire.load(name).run(program, **options)
+
+
+def test_an_option_that_is_none_keeps_its_default():
+    model = loopwire.load("turing-direct")
+    assert model.run("bb2", progress=None, html=None, port=None).halted
+    assert model.verify(progress=None, seed=None).proved
+
+
+def test_a_page_and_an_observer_follow_the_same_run(path):
+    seen = Recording()
+    run = loopwire.load("subleq").run("add", html=path, observer=seen)
+    steps = [frame["step"] for frame in data_in(path)["frames"]]
+    assert steps == [frame.step for frame in seen.frames] == [*range(run.steps + 1)]
+
+
+@pytest.mark.parametrize(
+    ("options", "function"),
+    [
+        (_options.VerifyOptions, verify),
+        (_options.WriteOptions, _design.generate),
+        (_options.BuildOptions, _design.build),
+        (_options.FlashOptions, _design.flash),
+    ],
+)
+def test_each_typed_option_is_taken_by_the_function_beneath(options, function):
+    assert options.__optional_keys__ <= inspect.signature(function).parameters.keys()
 
 
 def test_a_guard_is_made_of_whole_numbers():

@@ -25,6 +25,11 @@ def test_train_quantize_tune_and_verify_a_network_that_is_still_wrong(loopwire):
     assert (shown.status, shown.json["mismatch"]["step"]) == (1, 1)
 
 
+def test_train_says_which_parameters_it_counts(loopwire):
+    line = "train subleq -o c.pt --steps 1 --cells 3 --width 2 --depth 1"
+    assert "parameters before quantizing" in loopwire(line).out
+
+
 def test_a_network_that_is_not_proved_is_written_with_status_1(loopwire, monkeypatch):
     monkeypatch.setattr("loopwire.train.memory.MAX_REPAIRS", 0)
     trained = loopwire("train turing-direct -o c.pt --steps 2 --json")

@@ -55,6 +55,7 @@ def test_a_page_is_written_at_a_limit_and_at_a_mismatch(loopwire, model):
         ("run subleq hello --html a.sq/p.html", "cannot write to a.sq"),
         ("run subleq hello --html pipe", "no ordinary file"),
         ("run subleq a.sq --html a.sq", "is an input"),
+        ("sim subleq a.sq --waves a.sq", "is an input"),
         ("run subleq missing.sq --html a.sq", "missing.sq"),
         ("report subleq -o a.sq/p.html", "cannot write to a.sq"),
         ("report subleq -o a.sq --board none", "no board 'none'"),
