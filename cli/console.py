@@ -36,7 +36,7 @@ def standard_streams() -> Iterator[None]:
 
 
 def note(text: str) -> None:
-    """The work goes on even if nobody can read about it."""
+    """Print to standard error. If that fails, the work still goes on."""
     with suppress(OSError):
         print(harmless(text), file=sys.stderr, flush=True)
 
@@ -63,7 +63,7 @@ def _sentence(activity: str, done: int, total: int | None) -> str:
 
 
 class _Log:
-    """A line for each long activity, and one every few seconds."""
+    """Progress for a pipe or a file: a line for each long activity, and one every few seconds."""
 
     def __init__(self) -> None:
         self._started = self._printed = time.monotonic()
@@ -82,13 +82,13 @@ class _Log:
             self._announced.add(activity)
 
     def clear(self) -> None:
-        """Lines stay. No more follow if they would land in the middle of a program's output."""
+        """Print no more lines if they would land in the middle of a program's output."""
         with suppress(OSError):
             self._is_silenced = os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
 
 
 class LiveLine:
-    """Under it stand the lines that `view` gives for the terminal's width."""
+    """A terminal's progress line. Under it stand the lines that `view` gives for its width."""
 
     def __init__(self) -> None:
         from rich.console import Console
@@ -119,7 +119,7 @@ class LiveLine:
         self._line.update(self._task, description=_sentence(activity, done, total))
 
     def clear(self) -> None:
-        """For good: redrawing the line would erase what a program prints or its user types."""
+        """End the display, since a redraw would erase what a program prints or its user types."""
         self._live.stop()
 
 

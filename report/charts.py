@@ -26,7 +26,8 @@ class Histogram(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """Each line is SVG points. `errors` spans `reach` steps to either side of none."""
+    """A table's chart. Each line is SVG points. The axis of `errors` runs from -`reach` to
+    `reach` integer units, and the inputs run from `low` to `high`."""
 
     entries: str
     truth: str
@@ -56,7 +57,7 @@ def _points(across: Array, values: Array, low: float, high: float) -> str:
 
 
 def plot(curve: Curve) -> Plot:
-    """Of many entries, the worst of each few is drawn."""
+    """A long table is thinned: of each few neighbouring entries, the one with most error stays."""
     errors = (curve.entries - curve.truth).reshape(min(len(curve.entries), _POINTS), -1)
     drawn = np.abs(errors).argmax(1) + errors.shape[1] * np.arange(len(errors))
     inputs, entries, truth = (each[drawn] for each in (curve.inputs, curve.entries, curve.truth))

@@ -15,8 +15,11 @@ _PACED_STEPS = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class Pace:
-    """How passes make up the user's `steps`. If that depends on the program, it is counted on
-    `program`, whose run holds about so many `tokens`."""
+    """How many passes make one of the machine's steps, which a report calls `steps`.
+
+    If that depends on the program, it is counted on the example `program`, during which the loop
+    holds about so many `tokens`.
+    """
 
     steps: str
     passes_per_step: float = 1

@@ -74,7 +74,7 @@ def _measure(model: Model, progress: Progress) -> _Measured:
     machine, integers = model.machine, model.integer_graph
     cases = cases_for(machine)(model.float_graph, machine)
     try:
-        # The same for the same model, and not what it was calibrated on.
+        # The seed is fixed, so that a report can be repeated, but it is not quantizing's seed.
         sample = cases.sample(integers, np.random.default_rng(1))
     except LoopwireError as error:
         return _Measured(notes=(f"Margins and errors were not measured: {error}.",))

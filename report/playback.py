@@ -33,7 +33,7 @@ BACK_ENDS = {
 
 
 class Playback(NamedTuple):
-    """The page shows `frames` of the run's steps, beside its start."""
+    """The page shows the start and `frames` steps. If `sampled`, the run had more steps."""
 
     frames: int
     sampled: bool
@@ -55,16 +55,17 @@ _VIEWS = {
     "tape": _View("memory", direct_view, tape_bytes),
     "encoder": _View("encoder", encoder_view, encoder_bytes),
 }
-"""By the `page` of a run."""
+"""The view for each value of `Run.page`."""
 
 
 def _thinned(frames: Sequence[Any], factor: int) -> list[Any]:
-    """The first frame and the last are always kept."""
+    """One in every `factor` frames, and always the first and the last."""
     kept = one_of_each(range(len(frames) - 1), lambda index: index // factor) if frames[1:] else []
     return [*(frames[index] for index in kept), frames[-1]]
 
 
 def _within_limit(model: Model, graph: Graph, run: Run, frames: Sequence[Any]) -> dict[str, Any]:
+    """The page's data, with frames left out until it fits in `DATA_BYTES`."""
     view = _VIEWS[run.page]
     size = sum(view.frame_bytes(graph, frame) for frame in frames)
     while True:

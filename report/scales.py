@@ -57,7 +57,7 @@ def _fit(integers: Array, reals: Array, inside: Array, *, offset: bool) -> tuple
 
 
 def _halvings(integers: Graph) -> Counter[str]:
-    """How much finer a value's step is than that of the last sum of its stream, in bits."""
+    """For each value of a residual stream, by how many bits later additions shift it right."""
     found = Counter[str]()
     for op in reversed(integers.ops):
         if isinstance(op, Add):
@@ -67,10 +67,10 @@ def _halvings(integers: Graph) -> Counter[str]:
 
 
 def measure_formats(floats: Graph, integers: Graph, tracer: Tracer) -> Scaled:
-    """Op by op, each from the floats' inputs, so that one layer's error spoils no other's scale.
+    """Runs each op on the float graph's values, so that one layer's error spoils no other's step.
 
-    A stream has one step, but for its sums' shifts, and no offset. Each side of a table has one
-    of both.
+    All values of a residual stream share one step, apart from the shifts in its additions, and have
+    no offset. A table's input and output each have one step and one offset for all columns.
     """
     traced = tracer(floats)
     exact, formats = traced.trace(), dict[str, Format]()

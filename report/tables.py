@@ -28,7 +28,7 @@ class TableError:
 
 
 class Curve(NamedTuple):
-    """Per entry, in rising order: its input, and its value and the true one in the same steps."""
+    """For each entry of a table, by rising input: its value, and the function's in equal units."""
 
     function: str
     inputs: Array
@@ -44,7 +44,7 @@ def _fitted(
     step: float,
     offset: float,
 ) -> Curve:
-    """`gain * f(index * step + offset) + level`, brought closer by Gauss and Newton's method."""
+    """Fits `gain * f(index * step + offset) + level` to the entries, by Gauss-Newton iteration."""
     finest, coarsest = sorted(step * (1 + _STRETCH * sign) for sign in (-1, 1))
     curves = []
     # An exponential has no level, and its offset is the same thing as its gain.
@@ -67,7 +67,7 @@ def _exp(table: Array) -> Curve:
 
 
 def _reciprocal(divider: Divider) -> Curve:
-    """Each entry serves an interval of totals, and is held to the middle of it."""
+    """Each entry serves an interval of totals, and is compared with the value at its middle."""
     count = 1 << divider.fraction_bits
     totals = 1 + (np.arange(count) + 0.5) / count
     totals = np.concatenate([totals, 2 * totals]) if divider.root else totals

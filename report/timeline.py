@@ -29,8 +29,8 @@ class LayerCycles:
 
 @dataclass(frozen=True, kw_only=True)
 class PassChart:
-    """`ops` is when each op works, and `waits` when the array stands idle before it can. Only a
-    folded engine has `waits` and `layers`, and its layers add up to `cycles`."""
+    """`ops` says when each op works, and `waits` when the multipliers stand idle before it starts.
+    Only a folded engine has `waits` and `layers`, and its layers add up to `cycles`."""
 
     board: str
     engine: str
@@ -74,7 +74,7 @@ def _folded(design: Core, parts: dict[str, Any], board: str) -> PassChart:
 
 
 def _unrolled(design: Core, parts: dict[str, Any], board: str) -> PassChart:
-    """An op is a stretch of the pipeline, from when its inputs are ready until it is."""
+    """An op lasts from the clock on which its inputs are ready to that on which its result is."""
     ready: dict[str, int] = {}
     ops: Stretches = {}
     for part in parts["ops"]:

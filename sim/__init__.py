@@ -1,1 +1,1 @@
-"""Running and checking: lockstep, the cocotb bench and the compiled simulator."""
+"""Running and checking: the lockstep check, its back ends, and `verify`."""

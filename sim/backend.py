@@ -21,6 +21,7 @@ class Backend(ABC):
     """Runs `graph` in `loop`, with room for `capacity` tokens. `name` is for messages."""
 
     kind: ClassVar[Literal["cpu", "simulator", "board"]]
+    """Which of a referee's `strides` applies. All but a CPU count clock cycles."""
     batches: ClassVar[bool] = False
     """Whether `follow` evaluates all passes of a stretch as one batch, and reports each result."""
     longest_stretch: int = sys.maxsize

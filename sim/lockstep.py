@@ -32,7 +32,11 @@ class _Repeats:
 
 
 class _Doubt(NamedTuple):
-    """A stretch that was wrong as a whole, and is being run again in shorter ones."""
+    """A stretch that was wrong as a whole, and is being run again in shorter ones.
+
+    If all of those pass, the fault shows only when the back end runs without a pause, and the run
+    still fails, at step `end`.
+    """
 
     end: int
     halts: bool
@@ -46,13 +50,13 @@ def lockstep(
     max_steps: int | None = None,
     progress: Progress = silent,
     observer: Observer | None = None,
-    advise: Callable[[str], object] = len,
+    advise: Callable[[str], object] = lambda advice: None,
 ) -> AnyRun:
     """Run until a halt, a difference, a limit or `max_steps`.
 
     Each stretch of steps starts from the tokens that the back end itself gave last. A stretch that
     differs is bisected to find the wrong step. Without `max_steps`, a run that returns to an
-    earlier state is ended as endless.
+    earlier state is ended as endless. `advise` is told the run's `advice` as soon as it has any.
     """
     run, repeats, doubt = referee.run, _Repeats(), None
     run.on, run.cycles = backend.name, None if backend.kind == "cpu" else 0
@@ -94,7 +98,10 @@ def lockstep(
 def _check(
     referee: Referee[Run], backend: Backend, expected: Expected, *, is_last_try: bool
 ) -> str | None:
-    """Has the referee accept or reject the stretch, or else returns why it must be halved."""
+    """Run one stretch, which the referee then accepts or, on the last try, rejects.
+
+    Returns the problem with a wrong stretch that should be run again in halves.
+    """
     # A spare pass leaves it to the back end's own stop test to end the run.
     outcome = backend.follow(expected, expected.outcome.passes + expected.outcome.halted)
     if (problem := referee.judge(expected, outcome)) is None:

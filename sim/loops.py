@@ -15,12 +15,12 @@ from loopwire.machines.pencil.loop import PencilLoop
 from loopwire.machines.state.loop import StateLoop
 from loopwire.machines.text.loop import AppendLoop
 
-Part = Literal["network", "core", "monitor"]
+Role = Literal["network", "core", "monitor"]
 """The back end on the CPU, the back end that drives a simulated core, and its cocotb monitor."""
 
 _CORE = "rtl.core:SimulatedCore"
 
-SIMULATIONS: dict[type[Loop], dict[Part, str]] = {
+SIMULATIONS: dict[type[Loop], dict[Role, str]] = {
     StateLoop: {
         "network": "cpu.state:StateNetwork",
         "core": _CORE,
@@ -54,5 +54,5 @@ SIMULATIONS: dict[type[Loop], dict[Part, str]] = {
 }
 
 
-def simulation_of(loop: Loop, part: Part) -> Any:
-    return resolve_name(f"loopwire.sim.{SIMULATIONS[type(loop)][part]}")
+def simulation_of(loop: Loop, role: Role) -> Any:
+    return resolve_name(f"loopwire.sim.{SIMULATIONS[type(loop)][role]}")

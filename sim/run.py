@@ -91,7 +91,7 @@ def run(
     max_steps: int | None = None,
     progress: Progress = silent,
     observer: Observer | None = None,
-    advise: Callable[[str], object] = len,
+    advise: Callable[[str], object] = lambda advice: None,
     **options: Any,
 ) -> Run:
     """Run a program of any machine and check it; by default on integers.
@@ -135,7 +135,7 @@ def run_program(
     *,
     pc: int = 0,
     read_byte: Callable[[], int | None] = lambda: None,
-    on_output: Callable[[bytes], object] = len,
+    on_output: Callable[[bytes], object] = lambda data: None,
     **common: Unpack[Common],
 ) -> SubleqRun:
     """Run a SUBLEQ program file or example. `read_byte` returns None at the end of the input."""
@@ -165,7 +165,7 @@ def run_text(
     seed: int = 0,
     **common: Unpack[Common],
 ) -> TextRun:
-    """Append tokens to `prompt` until `stop` is one, or `max_steps` are, or the context is full."""
+    """Append tokens to `prompt` up to the token `stop`, `max_steps`, or a full context."""
     ran = run(model, prompt, on, stop=stop, temperature=temperature, seed=seed, **common)
     return cast(TextRun, ran)
 

@@ -28,19 +28,20 @@ _MOST_DIGITS = 3
 _WEIGHT_BITS = 8
 _BATCH = 128
 _RATE = 0.03
-"""As a share of a matrix's usual weight."""
+"""The learning rate, as a share of a matrix's RMS weight."""
 _PRUNING_SHARE = 0.5
 """For this share of the steps, the number of digits falls."""
 _TEMPERATURE = 3.0
 _NOISE = 0.15
 _EPSILON_SHARE = 1 / 8
-"""Of the usual sum of squares in a norm."""
-_MEMORY = 0.95
-"""Of the running means of how much each weight matters."""
+"""A norm's epsilon is raised to about this share of its usual sum of squares."""
+_IMPORTANCE_DECAY = 0.95
+"""The decay of the running mean of each weight's squared gradient, which is its importance."""
 
 
 class _Digits(nn.Module):
-    """A linear op with a power of two as its scale. It stands in a `Twin` for the op's weights."""
+    """The trainable weights of a linear op in a `Twin`, each rounded to a few signed binary digits.
+    The op's scale becomes a power of two."""
 
     def __init__(self, op: ops.Linear, gains: Array) -> None:
         super().__init__()
@@ -71,12 +72,12 @@ class _Digits(nn.Module):
         return torch.stack(digits), torch.stack(gains).cummin(0).values
 
     def weigh(self) -> None:
-        """The loss grows with a weight's error as the square of its gradient does."""
+        """Update each weight's importance, which turns its squared error into a loss."""
         if self.weight.grad is not None and self._unit:
-            self.importance.lerp_((self.weight.grad / self._unit).square(), 1 - _MEMORY)
+            self.importance.lerp_((self.weight.grad / self._unit).square(), 1 - _IMPORTANCE_DECAY)
 
     def keep(self, least_gain: float | None) -> None:
-        """With None, each weight keeps as many digits as it has had."""
+        """Keep the digits that gain at least so much. With None, each weight keeps its count."""
         digits, gains = self.digits()
         if least_gain is not None:
             self._chosen = gains >= least_gain
@@ -148,7 +149,7 @@ def _loss(found: Tensor, wanted: Tensor, classifies: bool) -> Tensor:
 
 
 def count_digits(graph: Graph) -> int:
-    """The signed binary digits of all weights. Tripling a number flips a bit for each."""
+    """How many nonzero signed binary digits the weights have. `3w ^ w` has a 1 for each in `w`."""
     weights = (np.abs(op.weight.astype(np.int64)) for op in graph.ops if isinstance(op, ops.Linear))
     return sum(int(np.bitwise_count(3 * weight ^ weight).sum()) for weight in weights)
 
@@ -165,8 +166,11 @@ def prune(
     steps: int = STEPS,
     progress: Progress,
 ) -> Graph:
-    """The graph with about so many digits. `step` is that of its scores, and `teacher` gives the
-    float model's. With no `steps`, it is only rounded, which shows how large it will be."""
+    """The graph, pruned to about so many `digits` and fine-tuned toward the scores of `teacher`.
+
+    `step` is the real value of one unit of its scores. With `steps=0` it is pruned but not tuned,
+    which shows quickly how large it will be.
+    """
     rng = np.random.default_rng(0)
     some = rounded(_varied(inputs, loop, rng), graph.input_limit)
     simple, gains = _simplified(graph, graph.inputs(loop, some))

@@ -20,8 +20,8 @@ _CHECK_SEED = 2**63
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingReport:
-    """`parameters` leaves out training aids. The network got `wrong` of the `checked` cases
-    wrong."""
+    """The network got `wrong` of the `checked` cases wrong. `parameters` counts what was trained,
+    without training aids. Quantizing a checkpoint can change that number."""
 
     output: str
     plot: str

@@ -73,7 +73,8 @@ class Twin(nn.Module):
     """Learns weights and biases. Widths, scales and tables stay as they are."""
 
     def __init__(self, graph: Graph, latent: Callable[[ops.Linear], Any] | None = None) -> None:
-        """`latent` makes what holds an op's weights, in place of a `_Latent`."""
+        """`latent` makes the module that holds a linear op's trainable weights: a `_Latent`, by
+        default."""
         super().__init__()
         self._first = graph
         linears = [op for op in graph.ops if isinstance(op, ops.Linear)]

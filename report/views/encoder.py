@@ -8,15 +8,15 @@ import numpy as np
 from loopwire.machines.encoder.loop import Batch
 from loopwire.machines.encoder.machine import Encoder, gather_order
 from loopwire.machines.encoder.referee import EncoderFrame, EncoderRun, choices, rounded
-from loopwire.model import float_ops
 from loopwire.model.graph import Graph
 from loopwire.model.heads import Heads
 from loopwire.model.model import Model
 from loopwire.model.op import Array
 from loopwire.report.packing import clipped, packed
+from loopwire.report.views.attention import attention_weights
 
 _MOST_SCORES, _MOST_HEADS, _MOST_ROWS, _MOST_SIDE = 32, 16, 64, 256
-"""A page shows no more than these of an output, of the heads, of each head, and of a picture."""
+"""The most that a page shows: scores, heads, rows of a head, and pixels along an input's side."""
 _SHADES = 255
 
 
@@ -30,18 +30,6 @@ def encoder_bytes(graph: Graph, frame: EncoderFrame) -> int:
     return 2 * (
         min(frame.tokens.size, _MOST_SIDE**2) + heads * min(graph.positions, _MOST_ROWS) ** 2
     )
-
-
-def _shares(graph: Graph, op: Heads, values: dict[str, Array]) -> Array:
-    """As `[head, query, key]`, with each query's shares adding up to 1."""
-    if isinstance(op, float_ops.Attention):
-        scores = op.scores(*op.split(*graph.arguments(op, values))[:2])[0]
-        weights = np.exp(scores - scores.max(-1, keepdims=True))
-    else:
-        weights = (
-            values[f"{op.name}.softmax"][0].reshape(graph.positions, op.heads, -1).swapaxes(0, 1)
-        )
-    return np.asarray(weights / weights.sum(-1, keepdims=True).clip(min=1e-9))
 
 
 def _picture(machine: Encoder, rows: Array) -> Array:
@@ -65,9 +53,14 @@ def encoder_view(
         batch = Batch(frame.tokens.reshape(1, loop.rows, -1), np.array([frame.length]))
         masked = graph.with_length(loop, frame.length)
         values = masked.trace(graph.inputs(loop, rounded(batch, graph.input_limit)))
-        heads = [head for op in _attention_ops(masked) for head in _shares(masked, op, values)]
+        heads = [
+            head
+            for op in _attention_ops(masked)
+            for head in attention_weights(masked, op, values)[0]
+        ]
         floats = model.float_graph.scores(loop, batch).ravel()
         decides = run.classifies and loop.output_rows == 1
+        labels = run.labels if decides else None
         return {
             "step": frame.step,
             "input": packed(
@@ -78,9 +71,7 @@ def encoder_view(
             "floats": [float(f"{score:.4g}") for score in floats[:_MOST_SCORES]],
             "choice": choices(frame.scores.reshape(1, -1)).item() if decides else None,
             "floatChoice": choices(floats[None]).item() if decides else None,
-            "label": run.labels[frame.step - 1].item()
-            if decides and run.labels is not None
-            else None,
+            "label": None if labels is None else labels[frame.step - 1].item(),
             "heads": [
                 packed(np.rint(head[:_MOST_ROWS, :_MOST_ROWS] * _SHADES))
                 for head in heads[:_MOST_HEADS]

@@ -30,7 +30,7 @@ def memory_bytes(graph: Graph, frame: MemoryFrame) -> int:
 
 
 def tape_bytes(graph: Graph, frame: MemoryFrame) -> int:
-    """The cells that a run has changed are most of its tape."""
+    """A recorded frame holds only the cells that the run has changed, and those are its tape."""
     return 500 + 2 * len(frame.tokens)
 
 

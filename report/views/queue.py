@@ -15,10 +15,10 @@ from loopwire.model.model import Model
 from loopwire.report.packing import Palette, clipped, packed
 from loopwire.report.views.tape import Tapes
 
-_ALL_TRIPS = 1 << 15
-_LAST_TRIPS = 1 << 12
+_ALL_TRIPS, _LAST_TRIPS = 1 << 15, 1 << 12
+"""The most trips that a page holds, and the most for the step at which the run halts or fails."""
 _ALL_PASSES = 1 << 27
-"""A long ring gets fewer trips."""
+"""The most passes that are replayed to find those trips, so a long ring gets fewer."""
 
 _Trip = tuple[int, list[int], int, int, list[int]]
 """The head's place and the windows at it. Then, to make the next trip's ring: from where and how
@@ -31,6 +31,8 @@ def queue_bytes(graph: Graph, frame: QueueFrame) -> int:
 
 
 class _Rings:
+    """Describes the ring of each frame, and numbers the tokens and windows that it meets."""
+
     def __init__(self, referee: QueueReferee[QueueRun]) -> None:
         self._referee, self._width = referee, referee.exact.positions
         self.tokens: Palette[int] = Palette()
@@ -40,7 +42,7 @@ class _Rings:
         return self.windows[tuple(tokens[start : start + self._width].tolist())]
 
     def _turn(self, frame: QueueFrame) -> int:
-        """A halt stops in the middle of a trip, and the ring is shown as at its start."""
+        """How far to rotate the ring back to the start of a trip, if a halt cut one short."""
         return int((frame.tokens[1:] == self._referee.boundary).argmax()) + 1 if frame.halted else 0
 
     def _ring(self, frame: QueueFrame) -> str:
@@ -49,6 +51,7 @@ class _Rings:
         return packed(np.roll(numbers[places], -self._turn(frame)))
 
     def _change(self, ring: Tokens, after: Tokens) -> tuple[int, int, list[int]]:
+        """The splice that turns `ring` into `after`: its start, its length, the new tokens."""
         start = int(np.append(ring != after[: len(ring)], True).argmax())
         same = ring[start:][::-1] == after[::-1][: len(ring) - start]
         end = int(np.append(same, False).argmin())
@@ -82,7 +85,7 @@ class _Rings:
         return {"ring": self._ring(frame), "tour": tour, "cut": cut}
 
     def predictions(self, model: Model, graph: Graph) -> Iterator[list[Any]]:
-        """Per window: its tokens, the graph's answer and margin, and the right answer if other."""
+        """Per window: its tokens, the graph's answer and margin, and any correction to it."""
         windows, spell = np.array(list(self.windows)), self._referee.spell_answer
         logits = graph.logits(windows)[:, -1]
         answers = graph.head.compute(logits)
@@ -101,7 +104,7 @@ class _Rings:
 def queue_view(
     model: Model, graph: Graph, run: QueueRun, frames: Sequence[QueueFrame]
 ) -> dict[str, Any]:
-    """Trips within a step are made again from the back end's ring, by the referee."""
+    """The back end gives the ring after each step. The referee replays the trips in between."""
     last, referee = frames[-1], frames[-1].referee
     rings, tapes = _Rings(referee), Tapes(referee.blank)
     affordable = _ALL_PASSES // len(last.tokens)

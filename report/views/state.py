@@ -7,17 +7,17 @@ import numpy as np
 
 from loopwire.machines.loop import Tokens
 from loopwire.machines.state.referee import StateFrame, StateRun
-from loopwire.model import float_ops
 from loopwire.model.graph import Graph
 from loopwire.model.heads import Heads
 from loopwire.model.model import Model
 from loopwire.model.op import Array
 from loopwire.report.packing import clipped, packed, packed_output
+from loopwire.report.views.attention import attention_weights
 
-LOOKS = 4
-"""How many of the keys that a head weighs most are kept."""
+_LOOKS = 4
+"""For each query, the page shows this many keys: those with the most attention weight."""
 _MOST_ROWS = 1 << 16
-"""Of all heads together, in one frame."""
+"""A frame shows only as many heads as have this many queries in all."""
 
 
 def _heads(graph: Graph) -> list[tuple[Heads, int]]:
@@ -27,27 +27,16 @@ def _heads(graph: Graph) -> list[tuple[Heads, int]]:
 
 def state_bytes(graph: Graph, frame: StateFrame) -> int:
     """About what a frame takes in a page."""
-    return graph.positions * (3 * LOOKS * len(_heads(graph)) + 6) + 100
-
-
-def _shares(graph: Graph, op: Heads, values: dict[str, Array]) -> Array:
-    """As `[state, head, row, key]`. Each row adds up to 1."""
-    if isinstance(op, float_ops.Attention):
-        scores = op.scores(*op.split(*graph.arguments(op, values))[:2])
-        weights = np.exp(scores - scores.max(-1, keepdims=True))
-    else:
-        merged = values[f"{op.name}.softmax"]
-        weights = merged.reshape(*merged.shape[:2], op.heads, -1).swapaxes(1, 2)
-    return np.asarray(weights / np.maximum(weights.sum(-1, keepdims=True), 1e-9))
+    return graph.positions * (3 * _LOOKS * len(_heads(graph)) + 6) + 100
 
 
 def _looks(graph: Graph, states: Tokens) -> Array:
     """As `[state, keys or percentages, head, row, look]`. Rows that are not computed have none."""
     values, heads = graph.trace(states), _heads(graph)
-    shares = {op: _shares(graph, op, values) for op in dict(heads)}
-    looks = np.zeros((len(states), 2, len(heads), graph.positions, LOOKS), np.int16)
+    shares = {op: attention_weights(graph, op, values) for op in dict(heads)}
+    looks = np.zeros((len(states), 2, len(heads), graph.positions, _LOOKS), np.int16)
     for index, (op, head) in enumerate(heads):
-        keys = np.argsort(-shares[op][:, head], axis=-1, kind="stable")[..., :LOOKS]
+        keys = np.argsort(-shares[op][:, head], axis=-1, kind="stable")[..., :_LOOKS]
         percentages = np.rint(100 * np.take_along_axis(shares[op][:, head], keys, -1))
         rows, count = keys.shape[1:]
         looks[:, :, index, -rows:, :count] = np.stack([keys, percentages], axis=1)
@@ -70,7 +59,7 @@ def state_view(
     return {
         "subleq": False,
         "heads": [[clipped(op.name), head] for op, head in _heads(graph)],
-        "looks": LOOKS,
+        "looks": _LOOKS,
         "output": packed_output(b""),
         "frames": list(map(describe, frames, looks)),
     }

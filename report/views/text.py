@@ -19,7 +19,7 @@ _LONGEST_TOKEN = 32
 """So that the longest context fits a page, whatever its tokens spell."""
 
 
-def token_speller(model: Model) -> Callable[[int], str] | None:
+def _token_speller(model: Model) -> Callable[[int], str] | None:
     """None if the model has no tokenizer that works here: its tokens are then shown as ids."""
     try:
         tokenizer = Tokenizer(model.decoding.tokenizer if model.decoding else None)
@@ -54,7 +54,7 @@ def text_view(model: Model, graph: Graph, run: TextRun, seen: object) -> dict[st
 
     steps = range(1, run.steps + 1)
     frames = [{"step": 0, "choices": []}, *map(describe, steps, run.tokens, logits, floats)]
-    spell, start = token_speller(model), words.numbers(prompt)
+    spell, start = _token_speller(model), words.numbers(prompt)
     return {
         "prompt": start,
         "frames": frames,

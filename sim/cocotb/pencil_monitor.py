@@ -21,7 +21,7 @@ class PencilMonitor(AppendMonitor):
     def reset(self) -> None:
         super().reset()
         self._reduction: list[tuple[int, int] | None] = []
-        """The write on each clock that is left of it, the last first."""
+        """The write, if any, on each remaining clock of a reduction, with the last first."""
         self._reduced: tuple[list[int], int] = [], 0
         self._malformed = False
 

@@ -35,8 +35,6 @@ from loopwire.sim.rtl.simulators import choose_simulator
 from loopwire.sim.rtl.subprocesses import Finished, kill_tree, run_or_explain, version_of
 from loopwire.sim.rtl.verilator import verilate
 
-SIMULATORS = ("verilator", "icarus")
-
 _RUNNER = "loopwire.sim.cocotb.runner"
 _COCOTB_SETTING = re.compile("COCOTB|GPI_|PYGPI|SIM_CMD_|PYTEST_CURRENT_TEST|WAVES$|GUI$")
 _WAVES = "dump.vcd"
@@ -44,7 +42,7 @@ _EXIT_SECONDS = 30
 
 
 class WatchedSimulation:
-    """Implements `Pins`. A call raises `HardwareMismatch` if the bench saw a wrong write."""
+    """Implements `Pins`. A call raises `HardwareMismatch` if the bench saw a difference."""
 
     is_watched = True
 
@@ -114,11 +112,12 @@ def _build_icarus(
 
 
 _BUILDS = {"verilator": (_build_verilator, None), "icarus": (_build_icarus, "sim.vvp")}
-"""How each is built, and the name by which the runner finds the result, if not the top's."""
+"""For each simulator, in order of preference: how it is built, and the file name that cocotb's
+runner looks for, if that is not the top module's name."""
 
 
 def _environment(program: str) -> dict[str, str]:
-    """Ours, without what a user may have set for cocotb tests of their own."""
+    """This process's, without what a user may have set for cocotb tests of their own."""
     if find_libpython.find_libpython() is None:
         raise LoopwireError(
             "cocotb needs Python as a shared library (`apt install libpython3-dev`)"
@@ -142,7 +141,7 @@ def watch(
     """Simulate the design's Verilog, or `circuit` in its place. `waves` gets a VCD file."""
     circuit = circuit or simulation_of(design.loop, "core").circuit(design)
     monitor: type[Monitor] = simulation_of(design.loop, "monitor")
-    name, program = choose_simulator(simulator, SIMULATORS)
+    name, program = choose_simulator(simulator, list(_BUILDS))
     builder, file_name = _BUILDS[name]
 
     def build(folder: Path) -> Path:

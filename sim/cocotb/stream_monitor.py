@@ -11,7 +11,7 @@ from loopwire.model.graph import Graph
 from loopwire.sim.cocotb.monitor import Monitor, read
 
 
-class Checks(NamedTuple):
+class StreamChecks(NamedTuple):
     graph: Graph
     loop: StreamLoop
     lanes: tuple[int, int]
@@ -32,18 +32,21 @@ def _values(signal: Any) -> list[int]:
 
 
 class StreamMonitor(Monitor):
-    """Each beat that leaves must be the next of the integer model's, for the beats that entered.
-    An input that finds the core empty and arrives without a pause must also leave on time."""
+    """A *beat* is one transfer on a stream. Each beat that leaves must hold the integer model's
+    next scores for the inputs that entered.
+
+    An input that finds the core empty and arrives without a pause must also leave on time.
+    """
 
     watched = ("s_axis_*", "m_axis_*")
 
     @staticmethod
-    def checks(design: StreamDesign) -> Checks:
-        return Checks(
+    def checks(design: StreamDesign) -> StreamChecks:
+        return StreamChecks(
             design.graph, design.loop, design.lanes, None if design.streamed else design.latency
         )
 
-    def __init__(self, dut: Any, checks: Checks) -> None:
+    def __init__(self, dut: Any, checks: StreamChecks) -> None:
         self._core, self._checks = dut.core, checks
         self.reset()
 

@@ -53,9 +53,9 @@ def traced(design: FoldedDesign, tokens: Tokens) -> dict[str, Array]:
 
 
 def expected_writes(design: FoldedDesign, values: dict[str, Array]) -> dict[str, list[Write]]:
-    """By memory, in order. Cycles count from the engine's `start`.
+    """Each memory's writes, in order. Cycles count from the engine's `start`.
 
-    Each of the `traced` values, and the tokens among them, ends with the pass's last row.
+    `values` is the graph's trace, cut so that its last row is the last that this pass computes.
     """
     writes: dict[str, list[Write]] = defaultdict(list)
     for index, places in enumerate(design.plan.placement.destinations):

@@ -18,7 +18,11 @@ from loopwire.sim.cpu.network import CpuBackend
 
 
 class ContextNetwork(CpuBackend):
-    """`_cached` counts the tokens that have had their pass. The decoder may lag behind that."""
+    """Counts passes as hardware does, with one for each token of a prompt.
+
+    `_cached` is how many tokens would be in the hardware's KV cache. The decoder catches up with it
+    only when logits are needed.
+    """
 
     def __init__(self, model: Model, *, floats: bool = False) -> None:
         super().__init__(model, floats=floats)
@@ -35,8 +39,8 @@ class ContextNetwork(CpuBackend):
             logits = self._decoder.feed(np.array([token]))
         return logits
 
-    def _is_well_formed(self) -> bool:
-        """Does what follows the appending of a token."""
+    def _after_append(self) -> bool:
+        """Act on the newest token. Returns whether the context is still well formed."""
         return True
 
     def _run(
@@ -56,14 +60,14 @@ class ContextNetwork(CpuBackend):
                 self._cached = len(context)
                 context.append(token)
                 trail.append(token)
-                halted, malformed = token == stop, not self._is_well_formed()
+                halted, malformed = token == stop, not self._after_append()
             passes += 1
         flags = flagged(full=len(context) == room, malformed=malformed)
         return Outcome(np.array(context), passes, halted, None, flags, np.array(trail, np.int64))
 
 
 class AppendNetwork(ContextNetwork):
-    """The float graph takes the integer model's noise, in the units of its own logits."""
+    """A run on floats samples with the same noise as one on integers, scaled to its logits."""
 
     def __init__(self, model: Model, *, floats: bool = False) -> None:
         super().__init__(model, floats=floats)
@@ -84,7 +88,7 @@ class PencilNetwork(ContextNetwork):
     batches = True
     loop: PencilLoop
 
-    def _is_well_formed(self) -> bool:
+    def _after_append(self) -> bool:
         if self._context[-1] == self.loop.pencil.ret:
             try:
                 self._cached = self.loop.pencil.reduce(self._context)

@@ -11,7 +11,7 @@ from loopwire.sim.cpu.network import CpuBackend
 
 
 class StreamNetwork(CpuBackend):
-    """The float graph's scores are no words, so it gives them as the outcome's `trail`."""
+    """The float graph's scores are not integers, so they go in the outcome's `trail`."""
 
     batches = True
     loop: StreamLoop

@@ -19,7 +19,8 @@ from loopwire.model.files import atomic_file, scratch_folder
 
 KEPT_BUILDS = 64
 
-_GENERATORS = ("hdl", "model", "sim", "boards")
+_GENERATORS = ("machines", "model", "hdl", "sim", "boards")
+"""The packages whose code can change a simulator."""
 
 
 def cache_folder() -> Path:

@@ -21,7 +21,8 @@ class FeedPorts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Circuit:
-    """It has `clk` and `rst` besides these ports. Equal keys must mean equal Verilog."""
+    """A module with these ports, `clk` and `rst`. Its simulator is cached under `key`, so equal
+    keys must mean equal Verilog."""
 
     top: str
     key: str
@@ -47,13 +48,14 @@ class Pins(Protocol):
     def run(
         self, clocks: int, until: tuple[str, int] | None = None, or_any: tuple[str, ...] = ()
     ) -> int:
-        """Give up to so many edges, but none once the port `until` has its value, or once one of
-        the ports `or_any` is high. Returns the count."""
+        """Run for up to so many clocks. Stop early once the port named in `until` has the value
+        beside it, or once one of the ports `or_any` is high. Returns how many clocks ran."""
 
     def scan(self, port: str, values: NDArray[np.int64], output: str) -> NDArray[np.int64]:
         """Give the port each value for one edge. Returns what the output is after each."""
 
-    def feed(self, words: NDArray[np.uint16], *, repeat: bool) -> None: ...
+    def feed(self, words: NDArray[np.uint16], *, repeat: bool) -> None:
+        """Offer these words at the circuit's `feed` port, from now on."""
 
 
 def reset(pins: Pins) -> None:

@@ -18,7 +18,7 @@ from loopwire.sim.rtl.simulators import ALIAS_LIMITS, choose_simulator
 from loopwire.sim.rtl.subprocesses import find_program, run_or_explain, version_of
 from loopwire.sim.rtl.verilator import verilate
 
-ENGINES = ("verilator", "cxxrtl")
+_COMPILED_BY = ("verilator", "cxxrtl")
 
 _CLOCKS_PER_CALL = 1 << 16
 """Python sees Ctrl-C only between calls."""
@@ -57,7 +57,7 @@ class CompiledSimulation:
     def __init__(
         self, circuit: Circuit, *, simulator: str | None = None, progress: Progress = silent
     ) -> None:
-        self.simulator, program = choose_simulator(simulator, ENGINES)
+        self.simulator, program = choose_simulator(simulator, _COMPILED_BY)
         self._inputs, self._outputs = ("rst", *circuit.inputs), circuit.outputs
 
         def build(folder: Path) -> Path:

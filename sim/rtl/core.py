@@ -16,7 +16,8 @@ PATIENCE = 2
 
 
 class SimulatedCore(Backend):
-    """The loop's description gives the ports. A subclass names any more that it uses."""
+    """A simulated core as a back end. Its ports follow from its loop, and a subclass may add to
+    them."""
 
     kind = "simulator"
     more_inputs: tuple[str, ...] = ()
@@ -68,19 +69,21 @@ class SimulatedCore(Backend):
         return tokens
 
     def read_at(self, places: Tokens) -> Tokens:
-        """An address on every clock; its token follows."""
+        """The tokens at these addresses. Reads are pipelined, so one starts on every clock."""
         late = self.design.read_clocks - 1
         return self.pins.scan("token_addr", np.pad(places, (0, late)), "token_out")[late:]
 
     def start(self, max_passes: int, **settings: int) -> None:
         self.forget()
+        # A limit beyond what the core can count is as good as none.
+        max_passes = min(max_passes, (1 << self.loop.pass_bits) - 1)
         for port, value in {**settings, "max_passes": max_passes, "start": 1}.items():
             self.pins.set(port, value)
         self.pins.run(1)
         self.pins.set("start", 0)
 
     def _wait(self, max_passes: int) -> tuple[int, Tokens | None]:
-        """For the run to end. Returns the clocks for which the core was busy, and any trail."""
+        """Wait for the run to end. Returns the clocks that it took, and any `Outcome.trail`."""
         patience = PATIENCE * (max_passes + 1) * self.design.slowest_pass
         busy = self.pins.run(patience, until=("busy", 0))
         if self.pins.get("busy"):
@@ -91,8 +94,6 @@ class SimulatedCore(Backend):
         # Tokens that the core made itself stay where they are, as they would with no host.
         if self._held is None or not np.array_equal(tokens, self._held):
             self.load(tokens)
-        # A limit beyond what the core can count is as good as none.
-        max_passes = min(max_passes, (1 << self.loop.pass_bits) - 1)
         self.start(max_passes, **settings)
         busy, trail = self._wait(max_passes)
         get = self.pins.get

@@ -21,8 +21,8 @@ _WATCHED_STRETCH = 256
 
 
 class SimulatedMemoryCore(SimulatedCore):
-    """It takes a simulation that has just been powered up, and loads only the cells that differ
-    from what the core holds."""
+    """Keeps a copy of the core's memory, and loads only the cells that differ from it. The copy
+    starts as the memory does, so the simulation must have just been powered up."""
 
     more_inputs = ("registers_in",)
     more_outputs = ("registers",)
@@ -61,7 +61,6 @@ class SimulatedMemoryCore(SimulatedCore):
         self._cells = np.full_like(cells, -1)
         self.write(differing, cells[differing])
 
-        max_passes = min(max_passes, (1 << self.loop.pass_bits) - 1)
         self.start(max_passes, registers_in=tokens.item(-1))
         if self.loop.port:
             busy, output, taken = self._serve(max_passes, **settings)

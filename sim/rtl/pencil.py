@@ -13,7 +13,7 @@ class SimulatedPencilCore(SimulatedCore):
     design: PencilDesign
 
     def _wait(self, max_passes: int) -> tuple[int, Tokens]:
-        """The core is looked at within each pass."""
+        """Pauses at least once in every pass, so that no appended token is missed."""
         design, pins = self.design, self.pins
         within_a_pass = 1 + design.schedule.at(0).starts[-1]
         busy, emitted = 0, list[int]()

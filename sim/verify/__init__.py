@@ -22,7 +22,7 @@ _METHODS: dict[type[Loop], Callable[[Model, Any, Effort], Verification]] = {
     PencilLoop: verify_runs,
     MemoryLoop: verify_by_proof,
 }
-"""On any other loop, a pass is one step from a state."""
+"""On any other loop, a pass is one step from a state, and `verify_states` is the method."""
 
 
 def _count(given: int | None, kind: str) -> int | None:
@@ -44,9 +44,9 @@ def verify(
     """A proof where the machine allows one. Else `states` random cases, and then searches for
     hard ones that try `search_states` each."""
     counts = _count(states, "random"), _count(search_states, "searched")
-    if seed < 0:
+    if (seed := whole_number(seed, "a seed")) < 0:
         raise LoopwireError(f"a seed is 0 or more, not {seed}")
-    # Training and quantizing draw from other streams.
+    # Training and quantizing draw other random numbers from the same seed.
     effort = Effort(*counts, np.random.default_rng(seed).spawn(1)[0], progress)
     method = _METHODS.get(type(model.machine.loop), verify_states)
     return method(model, model.machine, effort)

@@ -16,7 +16,7 @@ class Gap:
     """How far a head's best integer score lies above its second best.
 
     Rows whose token the step changes use a head differently from rows that only copy their token.
-    So each kind of row has a gap of its own, lest the narrower one hide the other from the search.
+    So each kind of row has a gap of its own, or the narrower one would hide the other.
     """
 
     graph: Graph

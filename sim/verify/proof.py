@@ -30,7 +30,7 @@ class Proof(Verification):
 
 
 def _shows_a_fault(model: Model, witness: Witness) -> bool:
-    """The proof covers some states that no program reaches."""
+    """Whether the witness really fails. The proof also covers states that no program reaches."""
     with scratch_folder() as folder:
         path = save_witness(witness, Path(folder, f"witness.{witness.suffix}"))
         return bool(run(model, path, max_steps=_WITNESS_STEPS, **witness.options).mismatch)

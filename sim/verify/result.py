@@ -1,4 +1,4 @@
-"""What `verify` is asked for, and what every kind of verification tells."""
+"""What `verify` is asked for, and what every kind of verification finds."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
@@ -14,7 +14,7 @@ from loopwire.model.progress import Progress
 
 
 class Effort(NamedTuple):
-    """A count that is None takes its default."""
+    """How many cases to try at random and in each search. None stands for the method's default."""
 
     states: int | None
     search_states: int | None

@@ -31,9 +31,9 @@ STATES = 500_000
 SEARCH_STATES = 500_000
 
 _BATCH = 1 << 15
-_CLIMBS = 8
-_PARENTS = 16
-_BROOD = 250
+_CLIMBS, _PARENTS, _BROOD = 8, 16, 250
+"""A search is several hill climbs. In each generation, a climb tries a brood of mutations, and
+keeps the worst states as the next parents."""
 _GENERATIONS = 50
 """By then a climb has levelled off, and starts anew from random states."""
 _COMPARED = 10_000
@@ -42,7 +42,7 @@ _COMPARED = 10_000
 
 @dataclass(kw_only=True)
 class StateSet:
-    """A set of states."""
+    """The tally of one part of the check: a sweep, the random states, or a search."""
 
     name: str
     checked: int = 0
@@ -54,7 +54,7 @@ class StateSet:
 class StateVerification(Verification):
     """`changed` is how many of `compared` states the float model decides otherwise.
 
-    `least_gaps` is, per attention op, the least lead of a best score that the search reached.
+    `least_gaps` has, for each attention op, the smallest `Gap` that the search reached.
     """
 
     usual_margin: float
@@ -150,6 +150,8 @@ def _search_bystanders(
 
 
 class _Checker:
+    """Rates states for the searches. Each state that it rates also counts toward `result`."""
+
     def __init__(
         self, model: Model, machine: StepMachine, rng: np.random.Generator, progress: Progress
     ) -> None:
@@ -165,13 +167,13 @@ class _Checker:
             self.result.parts.append(StateSet(name=name))
 
     def margins(self, states: Tokens) -> Margins:
-        """Checks these states as some of the part last begun."""
+        """The margin of each state. The states count toward the part that was begun last."""
         margins = self.model.integer_graph.margins(states, self.machine.step(states))
         self._record(states, margins)
         return margins
 
     def nats_by_position(self, states: Tokens) -> Margins:
-        """Checks these states too."""
+        """The margin at each position, scaled so that a usual one is `USUAL_NATS`."""
         graph = self.model.integer_graph
         margins = graph.head.verdicts(graph.logits(states), self.machine.step(states))
         self._record(states, margins.min(1))
@@ -190,7 +192,7 @@ class _Checker:
         self.worst, self._worst_margins = hardest(*both, _CLIMBS * _PARENTS)
 
     def gaps(self, gap: Gap, states: Tokens) -> Margins:
-        """Checks these states too. Where their gaps are equal, the margin tells them apart."""
+        """Each state's gap, plus a little of its margin to break ties."""
         gaps, least = gap.least(states, self.machine.step(states)), self.result.least_gaps
         if (found := float(gaps.min())) < least.get(gap.op.name, math.inf):
             least[gap.op.name] = found

@@ -110,6 +110,8 @@ def test_an_option_that_is_none_keeps_its_default():
     model = loopwire.load("turing-direct")
     assert model.run("bb2", progress=None, html=None, port=None).halted
     assert model.verify(progress=None, seed=None).proved
+    with pytest.raises(loopwire.LoopwireError, match="a seed must be a whole number"):
+        model.verify(seed=1.5)
 
 
 def test_a_page_and_an_observer_follow_the_same_run(path):

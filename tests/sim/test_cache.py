@@ -7,7 +7,8 @@ from unittest import mock
 import pytest
 from platformdirs import user_cache_path
 
-from loopwire.sim.rtl.cache import cached, writable_user_cache
+from loopwire.sim.rtl.cache import _GENERATORS, cached, writable_user_cache
+from tests.test_imports import MAY_IMPORT
 
 
 @pytest.fixture
@@ -54,3 +55,7 @@ def test_other_tools_get_a_stand_in_for_a_read_only_user_cache(tmp_path, monkeyp
         assert (stand_in / "tool").read_text() == "compiled"
     assert (user_cache_path(), stand_in.exists()) == (tmp_path, False)
     assert (tmp_path / "tool").exists()
+
+
+def test_a_change_to_any_code_that_generates_verilog_makes_a_new_build():
+    assert {"hdl", *MAY_IMPORT["hdl"]} <= set(_GENERATORS)

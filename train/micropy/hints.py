@@ -19,12 +19,13 @@ WINDOWS[t.CLOSE] = 2, 1, 4
 """How many tokens back each head of the first layer looks, by the kind of the current token. The
 first head finds the key that the token belongs to."""
 
-HIDDEN = -1e4
+MASKED = -1e4
 """Added to the score of a row that is not in the context."""
 
 _TOKEN_BITS, _NUMERAL_BITS = 16, 6
 _CODE_SIZE = 4.0
-"""The size of each bit of a code. A key with one wrong bit scores twice its square less."""
+"""A *code* is the bits of a token, which a query or key is taught to hold as plus or minus this.
+A key with one wrong bit then scores less by twice its square."""
 
 
 class Coded(NamedTuple):
@@ -80,7 +81,7 @@ def _mask(pack: Pack) -> np.typing.NDArray[np.float32]:
     """The attention mask. The START tokens are all alike, so only the first is left visible."""
     visible = pack.visible(pack.asked)
     visible[:, 1:] &= pack.tokens[1:] != t.START
-    return ~visible * np.float32(HIDDEN)
+    return ~visible * np.float32(MASKED)
 
 
 def lesson(packs: Sequence[Pack], device: torch.device) -> MicroPyLesson:
@@ -103,7 +104,7 @@ def lesson(packs: Sequence[Pack], device: torch.device) -> MicroPyLesson:
     windows = rows([_windows(pack) for pack in packs])
     keys = tokens[windows[:, 0]]
 
-    # A frame is found by its depth, unless there is an arrow, which outbids all.
+    # A frame is found by its depth, unless there is an arrow, which must outscore every frame.
     reads = [pack.frame_reads for pack in packs]
     frames = rows(reads)
     (seeking,) = np.nonzero(tokens[frames] != t.ARROW)

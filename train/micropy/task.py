@@ -17,7 +17,7 @@ from loopwire.machines.micropy.machine import CONTEXT
 from loopwire.machines.micropy.tokens import KIND_SHIFT
 from loopwire.model.importers.micropy import FIELDS
 from loopwire.train.decisions import decision_loss
-from loopwire.train.micropy.hints import HIDDEN, WINDOWS, MicroPyLesson, gap_loss, lead_loss, lesson
+from loopwire.train.micropy.hints import MASKED, WINDOWS, MicroPyLesson, gap_loss, lead_loss, lesson
 from loopwire.train.micropy.mining import PackMiner
 from loopwire.train.micropy.network import WINDOW_HEADS, MicroPyNetwork
 from loopwire.train.noise import Rounding
@@ -127,6 +127,6 @@ class Interpreting(Task):
         queries = noise.linear(heads.query, stream[askers]).view(len(askers), WINDOW_HEADS, -1)
         keys = network.rotated(noise.linear(heads.key, stream), places)
         scores = network.rotated(queries.transpose(0, 1), askers) @ keys.T
-        scores = scores + HIDDEN * (places > askers[:, None])
+        scores = scores + MASKED * (places > askers[:, None])
         offsets = torch.as_tensor(WINDOWS, device=self.device)[tokens[askers] >> KIND_SHIFT]
         return gap_loss(scores.flatten(0, 1), (askers - offsets.T).flatten(), gap)

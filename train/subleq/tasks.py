@@ -2,7 +2,6 @@
 attention."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +12,13 @@ from torch import Tensor, nn
 from loopwire.machines.climb import Margins
 from loopwire.machines.loop import Tokens
 from loopwire.machines.subleq.machine import Subleq
-from loopwire.train.climbers import BystanderClimbers, Climbers
+from loopwire.train.climbers import Climbers
 from loopwire.train.decisions import decision_loss
 from loopwire.train.encoder import EncoderNetwork, EncoderShape, Inside
 from loopwire.train.mining import Miner
 from loopwire.train.noise import Rounding
 from loopwire.train.subleq.aids import Probes, SubleqLesson, gaps, leaks, lesson
+from loopwire.train.subleq.searches import BystanderClimbers, Focused
 from loopwire.train.trainer import ROUND_STEPS, Task
 
 _BATCH = 128
@@ -27,7 +27,7 @@ _SHARP_WEIGHT = 0.01
 _TOLERATED_LEAK = 0.002
 """A smaller attention weight rounds to zero in 8 bits, so the other cells then have no effect."""
 _EXCERPT = 8
-"""How many positions a state is cut down to. That is four times quicker than all 33."""
+"""An *excerpt* is a state cut down to this many positions: four times quicker than all 33."""
 
 
 class _Graded(NamedTuple):
@@ -39,6 +39,7 @@ class _Graded(NamedTuple):
 
 
 def _blur(leaked: Tensor) -> Tensor:
+    """For each state, a penalty on the attention weight that goes to the wrong keys."""
     return (leaked / _TOLERATED_LEAK).log1p().sum(1)
 
 
@@ -71,6 +72,8 @@ class SubleqTask(Task):
 
 
 class Learning(SubleqTask):
+    """Starts with attention hints and probes, which fade. Noise and hard examples come later."""
+
     _HINT_WEIGHT = 0.3
     _NOISE = Rounding(values=0.15, weights=1 / 24)
     _MINED = 0.35
@@ -106,23 +109,6 @@ class Learning(SubleqTask):
         return graded.loss + aid_share * aids
 
 
-@dataclass(frozen=True)
-class _Focused:
-    """A search space of states that each end with one more number: a position that must be kept
-    when the state is cut down to an excerpt."""
-
-    machine: Subleq
-
-    def sample(self, rng: np.random.Generator, count: int) -> Tokens:
-        foci = rng.integers(0, self.machine.positions, count)
-        return np.column_stack([self.machine.sample(rng, count), foci])
-
-    def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
-        others = rng.integers(0, self.machine.positions, len(states))
-        foci = np.where(rng.random(len(states)) < 0.15, others, states[:, -1])
-        return np.column_stack([self.machine.mutate(rng, states[:, :-1]), foci])
-
-
 class Hardening(SubleqTask):
     """Trains on the hard examples of a margin search. It adds less noise than the first stage,
     because more would drown the small margins that the search finds."""
@@ -135,7 +121,7 @@ class Hardening(SubleqTask):
     def __init__(self, machine: Subleq, shape: EncoderShape, learned: dict[str, Any]) -> None:
         super().__init__(machine, shape)
         self.network.load_checkpoint(learned)
-        self.climbers = Climbers(_Focused(machine), self._CLIMBS)
+        self.climbers = Climbers(Focused(machine), self._CLIMBS)
 
     def _excerpts(self, rng: np.random.Generator, focused: Tokens, shown: int) -> SubleqLesson:
         return lesson(self.machine, rng, focused[:, :-1], focused[:, -1], shown)
@@ -186,7 +172,7 @@ class Sharpening(Hardening):
     def __init__(self, machine: Subleq, shape: EncoderShape, learned: dict[str, Any]) -> None:
         super().__init__(machine, shape, learned)
         self.gap_climbers = Climbers(machine, 2 * len(shape.heads))
-        self.bystanders = BystanderClimbers(_Focused(machine), self._BYSTANDER_CLIMBS)
+        self.bystanders = BystanderClimbers(Focused(machine), self._BYSTANDER_CLIMBS)
 
     def _draw(self, rng: np.random.Generator) -> Tokens:
         self.bystanders.advance(rng, self._margins_by_position)

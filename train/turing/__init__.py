@@ -39,9 +39,8 @@ _SETTLING_FROM, _SETTLING_UNTIL = 0.35, 0.95
 
 
 def _hints(windows: Tokens) -> Tensor:
-    """Where each head should look: one at the middle cell, one at the head that arrives there.
-
-    If none arrives, any token without a head will do.
+    """Where the two attention heads should look: one at the middle cell, and the other at the
+    token from which the Turing machine's head moves there, or else at any token without it.
     """
     states = windows >> STATE_SHIFT
     heads = arriving(states)

@@ -54,7 +54,7 @@ class Pass(NamedTuple):
     shares: Tensor
     """The attention, as `[batch, position, head]`."""
     values: Tensor
-    """The widest-ranging of the values that matrices read."""
+    """The activations that can grow largest. Training bounds them, so that they need few bits."""
 
 
 class SparseNetwork(nn.Module):
