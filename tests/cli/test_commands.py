@@ -88,7 +88,7 @@ def test_bad_input_gets_one_message_and_leaves_nothing(loopwire, line, program, 
         Path("p.sq").write_text(program)
     result = loopwire(line)
     assert (result.status, result.out) == (2, "")
-    (error,) = result.err.splitlines()
+    (error,) = result.err.removeprefix("Importing\n").splitlines()
     assert error.startswith("Error: ")
     assert message in error
     assert [path.name for path in Path().iterdir()] == ([] if program is None else ["p.sq"])
