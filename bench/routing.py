@@ -3,6 +3,7 @@ takes minutes, so a build is kept for as long as nothing that decides it has cha
 
 import hashlib
 import json
+import re
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -29,13 +30,17 @@ _SHOWN = (
 
 
 def _digest(model, design, board, options):
-    """Of the circuit, the options, the tools' versions and the code that runs the tools."""
+    """Of the circuit, the options, the tools' versions and the code that runs the tools.
+
+    Where the circuit's source lines stand does not count.
+    """
     clock = choose_clock(board)
     shell = Computer(model=model, design=design, board=board).shell(clock.hz)
     with scratch_folder() as folder:
         write_sources(board, shell, clock, folder)
         flow = [path for pattern in _FLOW for path in sorted(ROOT.glob(pattern))]
         contents = [path.read_bytes() for path in (*sorted(folder.iterdir()), *flow)]
+    contents = [re.sub(rb" *attribute \\src .*\n", b"", content) for content in contents]
     versions = [version(tool.package) for tool in (YOSYS, board.part.router)]
     described = repr((board.name, sorted(options.items()), versions)).encode()
     return hashlib.sha256(b"".join([described, *contents])).hexdigest()[:16]

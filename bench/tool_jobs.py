@@ -58,10 +58,8 @@ def _quantize(machine, options):
 
 def _compiling(machine, model="{machine}-{size}.safetensors", sizes=SIZES):
     def job(name, line, *functions, **others):
-        lines = (line.format(machine=machine, size=size) for size in sizes)
-        return ToolJob(
-            machine, name, "parameters" * (len(sizes) > 1), (*lines,), functions, **others
-        )
+        lines = tuple(line.format(machine=machine, size=size) for size in sizes)
+        return ToolJob(machine, name, "parameters" * (len(sizes) > 1), lines, functions, **others)
 
     generating, most = (_DESIGN, "hdl.generate.generate"), {"seconds": 30}
     yield job("generate", f"generate {model} -o {{machine}}-{{size}}", *generating, most=most)
