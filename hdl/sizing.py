@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import takewhile
 
 from loopwire.hdl.folded.schedule import Schedule
 from loopwire.hdl.plan.layout import ArrayShape, ceil_div
-from loopwire.hdl.plan.lowering import lower
 from loopwire.hdl.plan.parameters import STREAM_BITS, Parameters
-from loopwire.hdl.plan.plan import Options, Plan, Workload
+from loopwire.hdl.plan.plan import Plan
+from loopwire.hdl.plan.workload import Options, Workload, workload
 from loopwire.hdl.resources import estimate
 from loopwire.hdl.target import Target
 from loopwire.model.graph import Graph
@@ -47,18 +47,6 @@ _SPARING_SHARES = (0.17, 0.4)
 
 _CROWDING_PENALTY = 0.6
 """How much faster an engine has to be to take more than the first share, which routes slowly."""
-
-
-def workload(graph: Graph, options: Options) -> Workload:
-    jobs = lower(
-        graph, fuse_products=not options.streamed, overlap=options.overlap, appends=options.appends
-    )
-    return Workload(
-        jobs=tuple(jobs),
-        positions=graph.positions,
-        token_bits=graph.token_bits,
-        **{field.name: getattr(options, field.name) for field in fields(Options)},
-    )
 
 
 def count_weights(graph: Graph) -> tuple[int, int]:

@@ -7,8 +7,9 @@ import numpy as np
 from loopwire.hdl.families import find_family
 from loopwire.hdl.loops.state.design import StateDesign
 from loopwire.hdl.plan.layout import ArrayShape
-from loopwire.hdl.plan.plan import Options, Plan
-from loopwire.hdl.sizing import size_engine, workload
+from loopwire.hdl.plan.plan import Plan
+from loopwire.hdl.plan.workload import Options, workload
+from loopwire.hdl.sizing import size_engine
 from loopwire.hdl.target import Target
 from loopwire.sim.cocotb.simulation import watch
 from loopwire.sim.loops import simulation_of

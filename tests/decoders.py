@@ -7,8 +7,8 @@ import numpy as np
 
 from loopwire.hdl.loops.append.design import AppendDesign, PencilDesign
 from loopwire.hdl.plan.layout import ArrayShape
-from loopwire.hdl.plan.plan import Options, Plan
-from loopwire.hdl.sizing import workload
+from loopwire.hdl.plan.plan import Plan
+from loopwire.hdl.plan.workload import Options, workload
 from loopwire.machines.pencil.loop import Pencil
 from loopwire.machines.text.machine import Text
 from loopwire.machines.text.referee import padded

@@ -11,7 +11,7 @@ from loopwire.hdl.loops.append.loop import AppendCircuit, ContextCircuit
 from loopwire.hdl.loops.append.pencil_loop import PencilCircuit
 from loopwire.hdl.loops.folded import FoldedDesign
 from loopwire.hdl.plan.jobs import Job
-from loopwire.hdl.plan.plan import Options
+from loopwire.hdl.plan.workload import Options
 from loopwire.hdl.ports import APPEND_PORTS, PENCIL_PORTS
 from loopwire.hdl.sizing import size_engine
 from loopwire.hdl.target import Target

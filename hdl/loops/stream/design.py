@@ -14,7 +14,7 @@ from loopwire.hdl.loops.stream import batch
 from loopwire.hdl.loops.stream.axis import StreamCircuit, input_bits
 from loopwire.hdl.loops.stream.folded import FoldedStream
 from loopwire.hdl.loops.stream.unrolled import UnrolledStream
-from loopwire.hdl.plan.plan import Options
+from loopwire.hdl.plan.workload import Options
 from loopwire.hdl.ports import STREAM_PORTS, Exchange
 from loopwire.hdl.resources import Resources, estimate, memory_cells
 from loopwire.hdl.sizing import size_engine
