@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from amaranth import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -71,9 +72,18 @@ STREAM_PORTS = _COMMON | {
 }
 
 
-def loop_ports(
-    engine: wiring.Component, positions: int, token_bits: int, pass_bits: int
-) -> dict[str, wiring.Member]:
+def weight_port(inner: wiring.Component) -> dict[str, wiring.Member]:
+    """The `weights` port of an engine that streams them, which each circuit around it repeats."""
+    return {name: member for name, member in inner.signature.members.items() if name == "weights"}
+
+
+def pass_weights(m: Module, outer: wiring.Component, inner: wiring.Component) -> None:
+    for name in weight_port(inner):
+        wiring.connect(m, wiring.flipped(getattr(outer, name)), getattr(inner, name))
+
+
+def loop_ports(positions: int, token_bits: int, pass_bits: int) -> dict[str, wiring.Member]:
+    """The ports through which a host loads tokens, starts a run and reads the result."""
     return {
         "token_addr": In(max(1, (positions - 1).bit_length())),
         "token_in": In(token_bits),
@@ -85,7 +95,6 @@ def loop_ports(
         "busy": Out(1),
         "halted": Out(1),
         "passes": Out(pass_bits),
-        **({"weights": engine.signature.members["weights"]} if engine.streamed else {}),
     }
 
 

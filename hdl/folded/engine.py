@@ -44,7 +44,6 @@ class FoldedEngine(wiring.Component):
         self.schedule = schedule
         work = schedule.plan.work
         position = range(max(2, work.positions))
-        self.streamed = work.streamed
         super().__init__(
             {
                 "start": In(1),

@@ -142,8 +142,6 @@ class ReadingEngine(wiring.Component):
     `answer` and `blurred` hold from the datapath's `latency` to the end of the pass.
     """
 
-    streamed = False
-
     def __init__(
         self, datapath: ReadingDatapath, *, address_bits: int, word_bits: int, answer_bits: int
     ) -> None:

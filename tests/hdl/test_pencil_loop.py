@@ -22,8 +22,6 @@ BITS = 3
 
 
 class ScriptedEngine(wiring.Component):
-    streamed = False
-
     def __init__(self, positions):
         def ram(depth, width):
             return MemoryShape(family=find_family("ecp5"), depth=depth, width=width)

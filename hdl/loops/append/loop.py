@@ -7,11 +7,11 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from loopwire.hdl.folded.engine import FoldedEngine
-from loopwire.hdl.loops.state.loop import PASS_COUNT_BITS, StateCircuit
-from loopwire.hdl.ports import loop_ports
+from loopwire.hdl.loops.state.loop import StateCircuit
+from loopwire.hdl.ports import loop_ports, pass_weights, weight_port
 from loopwire.hdl.units.memory import Ram
 from loopwire.hdl.units.pipeline import register
-from loopwire.machines.text.loop import SEED_BITS, TEMPERATURE_BITS
+from loopwire.machines.text.loop import SEED_BITS, TEMPERATURE_BITS, AppendLoop
 
 
 class ContextStore(NamedTuple):
@@ -40,15 +40,15 @@ class ContextCircuit(wiring.Component):
         work = engine.schedule.plan.work
         self.positions = work.positions
         super().__init__(
-            loop_ports(engine, work.positions, work.token_bits, PASS_COUNT_BITS)
+            loop_ports(work.positions, work.token_bits, AppendLoop.pass_bits)
+            | weight_port(engine)
             | ports
             | {"length": Out(range(work.positions + 1)), "full": Out(1)}
         )
 
     def _attach_engine(self, m: Module) -> None:
         m.submodules.engine = self._engine
-        if self._engine.streamed:
-            wiring.connect(m, wiring.flipped(self.weights), self._engine.weights)
+        pass_weights(m, self, self._engine)
 
     def _setting(self, m: Module, port: Value, name: str) -> Value:
         return register(m, port, f"run_{name}", enable=~self.busy)

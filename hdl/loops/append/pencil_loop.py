@@ -8,8 +8,7 @@ from amaranth.lib.wiring import Out
 from loopwire.hdl.folded.engine import FoldedEngine
 from loopwire.hdl.loops.append.loop import ContextCircuit, ContextStore
 from loopwire.hdl.loops.append.reducer import Reducer
-from loopwire.hdl.loops.state.loop import PASS_COUNT_BITS
-from loopwire.machines.pencil.loop import Pencil
+from loopwire.machines.pencil.loop import Pencil, PencilLoop
 
 
 class PencilCircuit(ContextCircuit):
@@ -20,7 +19,7 @@ class PencilCircuit(ContextCircuit):
         super().__init__(
             engine,
             malformed=Out(1),
-            appended=Out(PASS_COUNT_BITS),
+            appended=Out(PencilLoop.pass_bits),
             last_appended=Out(engine.schedule.plan.work.token_bits),
         )
 

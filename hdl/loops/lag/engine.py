@@ -7,6 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from loopwire.hdl.folded.engine import FoldedEngine
+from loopwire.hdl.ports import pass_weights, weight_port
 from loopwire.hdl.units.memory import READ_LATENCY
 from loopwire.hdl.units.pipeline import delay, register
 
@@ -15,8 +16,6 @@ class WindowEngine(wiring.Component):
     """An engine that takes a `window`, oldest token first, when `ask` is high. It raises `answered`
     once for each, in the same order."""
 
-    streamed = False
-    """Whether it has the port `weights`."""
     overlaps = False
     """Whether it can take a window on every clock. If not, the window must not change until the
     answer."""
@@ -35,16 +34,14 @@ class WindowEngine(wiring.Component):
 
 class FoldedWindowEngine(WindowEngine):
     def __init__(self, folded: FoldedEngine) -> None:
-        self._folded, self.streamed = folded, folded.streamed
+        self._folded = folded
         work = folded.schedule.plan.work
-        streamed = {"weights": folded.signature.members["weights"]} if work.streamed else {}
-        super().__init__(work.positions, work.token_bits, **streamed)
+        super().__init__(work.positions, work.token_bits, **weight_port(folded))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.folded = folded = self._folded
-        if self.streamed:
-            wiring.connect(m, wiring.flipped(self.weights), folded.weights)
+        pass_weights(m, self, folded)
         position = delay(m, folded.read_position, READ_LATENCY, "position")
         m.d.comb += [
             folded.start.eq(self.ask),

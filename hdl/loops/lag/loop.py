@@ -9,11 +9,9 @@ from amaranth.lib.wiring import Out
 from loopwire.hdl.loops.lag.engine import WindowEngine
 from loopwire.hdl.loops.lag.ring import RingMemory, bank_shapes
 from loopwire.hdl.loops.lag.speller import AnswerSpeller
-from loopwire.hdl.ports import loop_ports
+from loopwire.hdl.ports import loop_ports, pass_weights, weight_port
 from loopwire.hdl.units.pipeline import register
 from loopwire.machines.lag.loop import LagLoop
-
-PASS_COUNT_BITS = LagLoop.pass_bits
 
 _FETCH_CLOCKS = 1 + RingMemory.READ_LATENCY + 1
 """From deciding to fetch a token until it is in the window."""
@@ -29,7 +27,7 @@ class LagCircuit(wiring.Component):
     def __init__(self, engine: WindowEngine, speller: AnswerSpeller, capacity: int) -> None:
         self._engine, self._speller = engine, speller
         self.positions = capacity
-        ports = loop_ports(engine, capacity, speller.token_bits, PASS_COUNT_BITS)
+        ports = loop_ports(capacity, speller.token_bits, LagLoop.pass_bits) | weight_port(engine)
         super().__init__(ports | {"length": Out(range(capacity + 1)), "full": Out(1)})
 
     @staticmethod
@@ -43,8 +41,7 @@ class LagCircuit(wiring.Component):
         banks = bank_shapes(speller.family, capacity, speller.token_bits, speller.most_tokens)
         m.submodules.queue = ring = RingMemory(banks, speller.most_tokens)
         m.submodules.engine = engine = self._engine
-        if engine.streamed:
-            wiring.connect(m, wiring.flipped(self.weights), engine.weights)
+        pass_weights(m, self, engine)
 
         head = Signal(range(capacity))
         appended, retired = self._append(m, ring, head)
@@ -102,7 +99,7 @@ class LagCircuit(wiring.Component):
         engine = self._engine
         # These two count from one less, so that their signs say when nothing is left.
         unread = Signal(signed(len(self.length) + 1), reset_less=True)
-        allowed = Signal(signed(PASS_COUNT_BITS + 1), reset_less=True)
+        allowed = Signal(signed(LagLoop.pass_bits + 1), reset_less=True)
         filled = Signal(len(engine.window) - 1, reset_less=True)
         in_flight = Signal(len(self.length) if engine.overlaps else 1)
         cursor = Signal(len(head))

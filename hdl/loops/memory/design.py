@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from loopwire.hdl.core import Core
 from loopwire.hdl.loops.memory.cells import Cells, count_blocks
-from loopwire.hdl.loops.memory.loop import TEST_CLOCKS, MemoryCircuit, pass_clocks
+from loopwire.hdl.loops.memory.loop import HOST_READ_CLOCKS, TEST_CLOCKS, MemoryCircuit, pass_clocks
 from loopwire.hdl.ports import STATE_PORTS, Exchange
 from loopwire.hdl.resources import Resources
 from loopwire.hdl.target import Target
@@ -50,7 +50,7 @@ class MemoryDesign(Core):
     """A pass that must run again, or is blurred, takes `cycles_per_pass` like one that counts."""
 
     port_meanings = MEMORY_PORTS
-    read_clocks = 4
+    read_clocks = HOST_READ_CLOCKS
 
     engine: ReadingDatapath
     loop: MemoryLoop

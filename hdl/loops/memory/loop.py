@@ -12,8 +12,6 @@ from loopwire.hdl.units.pipeline import delay, register
 from loopwire.hdl.unrolled.reading import MEMORY_CLOCKS, ReadingEngine
 from loopwire.machines.memory import MemoryLoop
 
-PASS_COUNT_BITS = 48
-
 COMMIT_CLOCKS = 2
 """After the engine's latency, one clock decides whether the pass counts, and one commits it."""
 
@@ -33,7 +31,7 @@ class MemoryCircuit(wiring.Component):
     def __init__(self, engine: ReadingEngine, cells: Cells, loop: MemoryLoop) -> None:
         self._engine, self._cells, self._loop = engine, cells, loop
         self.positions = loop.cells
-        ports = loop_ports(engine, loop.cells, loop.word_bits, PASS_COUNT_BITS) | {
+        ports = loop_ports(loop.cells, loop.word_bits, loop.pass_bits) | {
             "registers_in": In(loop.register_bits),
             "registers": Out(loop.register_bits),
             "blurred": Out(1),

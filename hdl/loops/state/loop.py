@@ -8,13 +8,11 @@ from amaranth.lib import wiring
 
 from loopwire.hdl.folded.engine import FoldedEngine
 from loopwire.hdl.plan.plan import Plan
-from loopwire.hdl.ports import loop_ports
+from loopwire.hdl.ports import loop_ports, pass_weights, weight_port
 from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, Ram
 from loopwire.hdl.units.pipeline import register
 from loopwire.machines.machine import Guard
 from loopwire.machines.state.loop import StateLoop
-
-PASS_COUNT_BITS = StateLoop.pass_bits
 
 _GUARD_CLOCKS = 1 + READ_LATENCY + 1
 
@@ -26,7 +24,8 @@ class StateCircuit(wiring.Component):
         self._engine, self._guards = engine, guards
         work = engine.schedule.plan.work
         self.positions = work.positions
-        super().__init__(loop_ports(engine, work.positions, work.token_bits, PASS_COUNT_BITS))
+        ports = loop_ports(work.positions, work.token_bits, StateLoop.pass_bits)
+        super().__init__(ports | weight_port(engine))
 
     @staticmethod
     def test_clocks(guards: Sequence[Guard]) -> int:
@@ -42,8 +41,7 @@ class StateCircuit(wiring.Component):
         m.submodules.engine = engine = self._engine
         m.submodules.tokens = tokens = Ram(self.memory(engine.schedule.plan))
         (token,) = tokens.read_data
-        if engine.streamed:
-            wiring.connect(m, wiring.flipped(self.weights), engine.weights)
+        pass_weights(m, self, engine)
 
         # One bit walks through `phase`, a clock for each step of the stop test.
         phase = Signal(self.test_clocks(self._guards) - 1)

@@ -4,9 +4,10 @@ from typing import Any
 
 from amaranth import Array, Cat, Module, Mux, Signal
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import Out
 
 from loopwire.hdl.loops.stream.axis import Count, StreamCircuit, index_bits, memory
+from loopwire.hdl.ports import loop_ports, pass_weights, weight_port
 from loopwire.hdl.target import Family
 from loopwire.hdl.units.memory import MemoryShape
 from loopwire.hdl.units.pipeline import register
@@ -43,32 +44,17 @@ class BatchCircuit(wiring.Component):
     OVERHEAD = 4
     """The clocks for which a run is busy, besides the core's latency and intervals."""
 
-    def __init__(self, core: StreamCircuit, family: Family, *, streamed: bool) -> None:
-        self._core, self._loop, self._streamed = core, core.loop, streamed
+    def __init__(self, core: StreamCircuit, family: Family) -> None:
+        self._core, self._loop = core, core.loop
         self._memories = batch_memories(core.loop, core.lanes, family)
         self.positions = capacity(core.loop)
-        super().__init__(
-            {
-                "token_addr": In(index_bits(self.positions)),
-                "token_in": In(WORD_BITS),
-                "token_we": In(1),
-                "token_out": Out(WORD_BITS),
-                "start": In(1),
-                "max_passes": In(StreamLoop.pass_bits),
-                "stop": In(1),
-                "busy": Out(1),
-                "halted": Out(1),
-                "passes": Out(StreamLoop.pass_bits),
-                "length": Out(range(self.positions + 1)),
-                **({"weights": core.signature.members["weights"]} if streamed else {}),
-            }
-        )
+        ports = loop_ports(self.positions, WORD_BITS, StreamLoop.pass_bits)
+        super().__init__(ports | {"length": Out(range(self.positions + 1))} | weight_port(core))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.core = core = self._core
-        if self._streamed:
-            wiring.connect(m, wiring.flipped(self.weights), core.weights)
+        pass_weights(m, self, core)
         most, starting = batch_size(self._loop), self.start & ~self.busy
         allowed, owed, done = (Signal(range(most + 1), name=n) for n in ("allowed", "owed", "done"))
         feeding = self._feed(m, starting, allowed != 0)

@@ -61,7 +61,7 @@ class StreamDesign(Core):
 
     def hosted(self) -> batch.BatchCircuit:
         core = cast(StreamCircuit, self.create())
-        return batch.BatchCircuit(core, self.target.family, streamed=self.streamed)
+        return batch.BatchCircuit(core, self.target.family)
 
     @property
     def capacity(self) -> int:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from amaranth import Array, Cat, Module, Mux, Signal, Value
-from amaranth.lib import wiring
 
 from loopwire.hdl.folded.engine import FoldedEngine
 from loopwire.hdl.loops.stream.axis import (
@@ -16,6 +15,7 @@ from loopwire.hdl.loops.stream.axis import (
 )
 from loopwire.hdl.plan.layout import ceil_div
 from loopwire.hdl.plan.plan import Plan
+from loopwire.hdl.ports import pass_weights, weight_port
 from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, Ram, pack, unpack
 from loopwire.hdl.units.pipeline import delay, drive, register
 from loopwire.machines.encoder.loop import StreamLoop
@@ -33,8 +33,7 @@ class FoldedStream(StreamCircuit):
     def __init__(self, graph: Graph, loop: StreamLoop, engine: FoldedEngine) -> None:
         self._engine, self._plan = engine, engine.schedule.plan
         self._inputs, self._outputs = self.memories(graph, loop, self._plan)
-        weights = {"weights": engine.signature.members["weights"]} if engine.streamed else {}
-        super().__init__(graph, loop, (1, 1), **weights)
+        super().__init__(graph, loop, (1, 1), **weight_port(engine))
 
     @staticmethod
     def memories(graph: Graph, loop: StreamLoop, plan: Plan) -> tuple[MemoryShape, MemoryShape]:
@@ -49,8 +48,7 @@ class FoldedStream(StreamCircuit):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.engine = engine = self._engine
-        if engine.streamed:
-            wiring.connect(m, wiring.flipped(self.weights), engine.weights)
+        pass_weights(m, self, engine)
         inputs, outputs, running = Slots(m, "inputs"), Slots(m, "outputs"), Signal()
         starting = ~running & inputs.has_whole & outputs.has_room
         m.d.sync += [engine.start.eq(starting), running.eq(starting | running & ~engine.done)]
