@@ -1,16 +1,18 @@
 # amaranth: UnusedElaboratable=no
 """The lag loop around either engine, and the choice of engine and queue for a target."""
 
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, cast
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loopwire.hdl.core import Core
 from loopwire.hdl.folded.engine import FoldedEngine
-from loopwire.hdl.loops.lag.engine import FoldedWindowEngine, WindowEngine
+from loopwire.hdl.loops.lag.engine import FoldedWindowEngine, UnrolledWindowEngine
 from loopwire.hdl.loops.lag.loop import LagCircuit
 from loopwire.hdl.loops.lag.ring import bank_shapes
 from loopwire.hdl.loops.lag.speller import AnswerSpeller
@@ -20,7 +22,6 @@ from loopwire.hdl.resources import Resources
 from loopwire.hdl.sizing import size_engine
 from loopwire.hdl.target import Target
 from loopwire.hdl.unrolled.datapath import Datapath, may_fit
-from loopwire.hdl.unrolled.engine import UnrolledEngine
 from loopwire.machines.lag.loop import LagLoop
 from loopwire.model.graph import Graph
 
@@ -33,7 +34,7 @@ takes a cell."""
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LagDesign(Core):
-    """A folded `engine` is the design that the graph would have in a state loop."""
+    """What the lag loop's designs share, whichever engine they have."""
 
     port_meanings = LAG_PORTS
     read_clocks = 4
@@ -44,22 +45,17 @@ class LagDesign(Core):
 
     @property
     def folded(self) -> StateDesign | None:
-        return self.engine if isinstance(self.engine, StateDesign) else None
+        """The folded engine, for a monitor that checks the writes to its memories."""
+        return None
 
     @property
-    def unrolled(self) -> Datapath:
-        return cast(Datapath, self.engine)
+    @abstractmethod
+    def engine_cycles(self) -> int:
+        """The clocks from a window to its answer."""
 
     @property
     def loop(self) -> LagLoop:
         return LagLoop(emissions=tuple(self.speller.emissions))
-
-    def create(self) -> LagCircuit:
-        if self.folded:
-            engine: WindowEngine = FoldedWindowEngine(FoldedEngine(self.folded.schedule))
-        else:
-            engine = UnrolledEngine(self.unrolled)
-        return LagCircuit(engine, self.speller, self.capacity)
 
     @cached_property
     def resources(self) -> Resources:
@@ -69,12 +65,7 @@ class LagDesign(Core):
     @property
     def round_trip(self) -> int:
         """The clocks from a window to the first window that can hold a token of its answer."""
-        latency = self.folded.schedule.cycles if self.folded else self.unrolled.latency
-        return latency + LagCircuit.turnaround(self.speller)
-
-    @property
-    def cycles_per_pass(self) -> int:
-        return self.round_trip if self.folded else 1
+        return self.engine_cycles + LagCircuit.turnaround(self.speller)
 
     @property
     def full_speed_length(self) -> int:
@@ -91,9 +82,7 @@ class LagDesign(Core):
         return self.round_trip
 
     def details(self) -> dict[str, Any]:
-        folded = self.folded
-        engine = folded.array_details(self.cycles_per_pass) if folded else self.engine.details()
-        return engine | {"queue_tokens": self.capacity, "full_speed_tokens": self.full_speed_length}
+        return {"queue_tokens": self.capacity, "full_speed_tokens": self.full_speed_length}
 
     def parts(self) -> dict[str, Any]:
         return self.engine.parts()
@@ -101,11 +90,58 @@ class LagDesign(Core):
     def fits(self, target: Target) -> bool:
         return not compile_lag(self.graph, self.loop, target).resources.excess(target)
 
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class UnrolledLagDesign(LagDesign):
+    engine: Datapath
+
+    def create(self) -> LagCircuit:
+        return LagCircuit(UnrolledWindowEngine(self.engine), self.speller, self.capacity)
+
+    @property
+    def engine_cycles(self) -> int:
+        return self.engine.latency
+
+    @property
+    def cycles_per_pass(self) -> int:
+        return 1
+
+    def details(self) -> dict[str, Any]:
+        return self.engine.details() | super().details()
+
+    @property
+    def choices(self) -> tuple[object, ...]:
+        return self.speller, self.capacity, self.engine.resources.multipliers
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FoldedLagDesign(LagDesign):
+    """Its `engine` is the design that the graph would have in a state loop."""
+
+    engine: StateDesign
+
+    @property
+    def folded(self) -> StateDesign:
+        return self.engine
+
+    def create(self) -> LagCircuit:
+        engine = FoldedWindowEngine(FoldedEngine(self.engine.schedule))
+        return LagCircuit(engine, self.speller, self.capacity)
+
+    @property
+    def engine_cycles(self) -> int:
+        return self.engine.schedule.cycles
+
+    @property
+    def cycles_per_pass(self) -> int:
+        return self.round_trip
+
+    def details(self) -> dict[str, Any]:
+        return self.engine.array_details(self.cycles_per_pass) | super().details()
+
     def least_excess(self) -> dict[str, tuple[int, int]]:
-        """A folded engine has the room that the shortest queue leaves."""
-        if not (engine := self.folded):
-            return super().least_excess()
-        whole = self.target
+        """The engine has the room that the shortest queue leaves."""
+        engine, whole = self.engine, self.target
         room = replace(engine.target, multipliers=whole.multipliers)
         return {
             name: (needed + getattr(whole, name) - left, getattr(whole, name))
@@ -114,16 +150,15 @@ class LagDesign(Core):
 
     @property
     def choices(self) -> tuple[object, ...]:
-        multipliers = self.engine.resources.multipliers
-        return self.speller, self.capacity, self.folded.choices if self.folded else multipliers
+        return self.speller, self.capacity, self.engine.choices
 
     @property
     def streamed(self) -> bool:
-        return self.folded is not None and self.folded.streamed
+        return self.engine.streamed
 
     @property
     def weight_stream(self) -> NDArray[np.uint16]:
-        return self.folded.weight_stream if self.folded else super().weight_stream
+        return self.engine.weight_stream
 
 
 def _loop_resources(speller: AnswerSpeller, capacity: int) -> Resources:
@@ -138,12 +173,13 @@ def _loop_resources(speller: AnswerSpeller, capacity: int) -> Resources:
     )
 
 
-def _choose_engine(graph: Graph, room: Target, kind: str) -> Datapath | StateDesign:
+def _choose_engine(graph: Graph, room: Target, kind: str) -> Callable[..., LagDesign]:
     if kind == "unrolled" or (kind == "auto" and may_fit(graph, room.routable.luts)):
         datapath = Datapath(graph, room.family, room.multipliers)
         if kind == "unrolled" or not datapath.resources.excess(room.routable):
-            return datapath
-    return StateDesign(graph=graph, plan=size_engine(graph, room), target=room)
+            return partial(UnrolledLagDesign, engine=datapath)
+    folded = StateDesign(graph=graph, plan=size_engine(graph, room), target=room)
+    return partial(FoldedLagDesign, engine=folded)
 
 
 def compile_lag(graph: Graph, loop: LagLoop, target: Target, engine: str = "auto") -> LagDesign:
@@ -155,9 +191,9 @@ def compile_lag(graph: Graph, loop: LagLoop, target: Target, engine: str = "auto
     room = replace(
         target, block_rams=target.block_rams - least.block_rams, luts=target.luts - least.luts
     )
-    chosen = _choose_engine(graph, room, engine)
+    with_engine = _choose_engine(graph, room, engine)
     designs = [
-        LagDesign(graph=graph, target=target, engine=chosen, speller=speller, capacity=capacity)
+        with_engine(graph=graph, target=target, speller=speller, capacity=capacity)
         for capacity in reversed(CAPACITIES)
     ]
 

@@ -1,8 +1,8 @@
-"""What the lag loop needs of an engine, and the folded engine in that form."""
+"""What the lag loop needs of an engine, and both engines in that form."""
 
 from typing import Any
 
-from amaranth import Array, Module
+from amaranth import Array, Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,6 +10,7 @@ from loopwire.hdl.folded.engine import FoldedEngine
 from loopwire.hdl.ports import pass_weights, weight_port
 from loopwire.hdl.units.memory import READ_LATENCY
 from loopwire.hdl.units.pipeline import delay, register
+from loopwire.hdl.unrolled.datapath import Datapath
 
 
 class WindowEngine(wiring.Component):
@@ -48,5 +49,28 @@ class FoldedWindowEngine(WindowEngine):
             folded.read_token.eq(register(m, Array(self.window)[position], "token")),
             self.answered.eq(folded.done),
             self.answer.eq(folded.write_token),
+        ]
+        return m
+
+
+class UnrolledWindowEngine(WindowEngine):
+    """Takes a window on every clock. Nothing in it ever waits, and only the valid flags reset."""
+
+    overlaps = True
+
+    def __init__(self, datapath: Datapath) -> None:
+        self._datapath = datapath
+        super().__init__(len(datapath.window), datapath.token_bits)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        path = self._datapath
+        pipeline = path.build(m, platform, self.window)
+
+        valid = Signal(path.latency)
+        m.d.sync += valid.eq(Cat(self.ask, valid))
+        m.d.comb += [
+            self.answered.eq(valid[-1]),
+            self.answer.eq(pipeline.at(path.answer, path.latency)),
         ]
         return m
