@@ -19,8 +19,6 @@ from loopwire.machines.wording import counted
 from loopwire.model.files import require_folder
 from loopwire.model.progress import Progress, silent
 
-WEIGHTS = "weights.bin"
-
 
 @dataclass(frozen=True, kw_only=True)
 class CoreReport:
@@ -103,7 +101,7 @@ def generate(
     if bus:
         texts |= bus_files(bus, RegisterMap.of(design, interface), names)
     texts[names.sources] = "".join(f"{file}\n" for file in texts if file.endswith(".v"))
-    weights = names.document(WEIGHTS)
+    weights = names.document("weights.bin")
     if vectors:
         bench = testbench(design, names, interface, vectors, blocks.memories, weights)
         texts[names.testbench] = bench

@@ -10,7 +10,7 @@ from loopwire.boards.board import Board
 from loopwire.boards.fit import target_of
 from loopwire.hdl.loops.stream.design import compile_stream
 from loopwire.hdl.target import ROUTABLE_SHARE
-from loopwire.hdl.unrolled.rows import may_fit
+from loopwire.hdl.unrolled.rows import rows_may_fit
 from loopwire.model.graph import Graph
 from loopwire.model.integer_ops import Linear
 from loopwire.quantize.cases.base import Quantized
@@ -46,7 +46,7 @@ def pruned_to_fit(cases: EncoderCases, board: Board) -> Iterator[Quantized]:
         graph, step = conversion.graph, float(conversion.logit_step)
         weights = _count_weights(graph)
         least = round(weights * _LEAST_DIGITS_PER_WEIGHT)
-        if not may_fit(graph, target.luts, pruned=weights - least):
+        if not rows_may_fit(graph, target.luts, pruned=weights - least):
             return
         teacher = partial(cases.graph.scores, loop)
         shrink = partial(

@@ -94,11 +94,12 @@ class RegisterMap:
 
     @property
     def registers(self) -> dict[str, Register]:
-        control = [Flag("clear", "Clears `done` and `refused`.")]
+        control = [Flag("clear", "Clears `refused`.")]
         status = [Flag("refused", "An access came at the wrong time or place, and did nothing.")]
         own = []
         if self.interface.runs:
-            control += [
+            control = [
+                Flag("clear", "Clears `done` and `refused`."),
                 Flag("start", "Starts a run, and clears `done`. Refused while `busy`."),
                 Flag("stop", self.interface.ports["stop"].meaning),
             ]
@@ -107,8 +108,6 @@ class RegisterMap:
             own.append(
                 Register("token", "read, write", self.interface.ports["token_in"].bits, meaning)
             )
-        else:
-            control = [Flag("clear", "Clears `refused`.")]
         status += [Flag(port.name, port.meaning) for port in self.flags]
         for stream in self.streams:
             verb = "written" if stream.is_input else "read"

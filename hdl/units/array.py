@@ -73,12 +73,9 @@ class Array(wiring.Component):
         self, m: Module, platform: Any, left: Sequence[Value], right: Sequence[Value], name: str
     ) -> Value:
         products = [
-            multiply(m, platform, a, b, f"{name}_product_{index}")
+            multiply(m, platform, a, b, f"{name}_product_{index}", keep=self._keep_products)
             for index, (a, b) in enumerate(zip(left, right, strict=True))
         ]
-        for product in products:
-            if self._keep_products and isinstance(product, Signal):
-                product.attrs["keep"] = 1
         return tree(m, products, add, f"{name}_tree")
 
 

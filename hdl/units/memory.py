@@ -128,7 +128,9 @@ def _blocks(pieces: list[Piece]) -> int:
     return sum(piece.shape._least_blocks for piece in pieces if piece.shape.style == "block")
 
 
-def _memory(shape: MemoryShape, init: Sequence[int], style: str = "") -> Memory:
+def bare_memory(shape: MemoryShape, init: Sequence[int] = (), style: str = "") -> Memory:
+    """One Amaranth memory, to which the caller adds ports. A stream uses it in place of a `Ram`,
+    because it stalls by the read port's enable."""
     # No design reads a word in the clock that writes it, so collisions need no logic.
     attrs = {"ram_style": style or shape.style, "no_rw_check": 1}
     return Memory(shape=shape.width * shape.banks, depth=shape.depth, init=init, attrs=attrs)
@@ -176,8 +178,9 @@ def _read_in_quarters(
 ) -> Value:
     """A deep ROM of LUTs takes a clock to read each quarter, and one to choose among them."""
     bits, quarters = (shape.depth - 1).bit_length() - 2, []
-    for start in range(0, shape.depth, 1 << bits):
-        rom = _memory(replace(shape, depth=1 << bits), words[start : start + (1 << bits)], "logic")
+    quarter = replace(shape, depth=1 << bits)
+    for start in range(0, shape.depth, quarter.depth):
+        rom = bare_memory(quarter, words[start : start + quarter.depth], "logic")
         m.submodules[f"{name}_quarter_{start}"] = rom
         port = rom.read_port()
         m.d.comb += port.addr.eq(address)
@@ -197,7 +200,7 @@ def read_rom(
         if piece.style == "logic" and piece.depth > _SHALLOW and not shape.family.packs_registers:
             read.append((_read_in_quarters(m, piece, contents, address, label), piece))
             continue
-        m.submodules[label] = rom = _memory(piece, contents)
+        m.submodules[label] = rom = bare_memory(piece, contents)
         read.append((reader.attach(rom, piece), piece))
     word = reader.join(read, name)
     return word if isinstance(word, Signal) else named(m, word, name)
@@ -255,7 +258,7 @@ class Ram(wiring.Component):
         read: list[list[tuple[Value, MemoryShape]]] = [[] for _ in self.read_data]
         written_piece = _piece_number(shape, self.write_address)
         for banks, words, piece in shape.pieces:
-            m.submodules[f"bank_{banks.start}_from_{words.start}"] = memory = _memory(piece, [])
+            m.submodules[f"bank_{banks.start}_from_{words.start}"] = memory = bare_memory(piece)
             reader, address = region_of(banks.start)
             writer, word = memory.write_port(granularity=piece.width), reader.attach(memory, piece)
             here = written_piece == words.start // len(shape.pieces[0].words)

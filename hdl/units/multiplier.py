@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Value
+from amaranth import Module, Mux, Signal, Value
 
 from loopwire.hdl.families import family_names, find_family
 from loopwire.hdl.units.pipeline import register, registers, resize
@@ -14,19 +14,32 @@ _FAMILIES = [find_family(name) for name in family_names()]
 
 
 def multiply(
-    m: Module, platform: Any, a: Value, b: Value, name: str, *, in_logic: bool = False
+    m: Module,
+    platform: Any,
+    a: Value,
+    b: Value,
+    name: str,
+    *,
+    in_logic: bool = False,
+    keep: bool = False,
 ) -> Value:
     """The product of two signed values, `MULTIPLY_LATENCY` clocks later.
 
     It takes one DSP block, or none if `in_logic`. The block is a vendor's primitive if the
-    platform names a `device` that has one, and is left to synthesis otherwise.
+    platform names a `device` that has one, and is left to synthesis otherwise. `keep` marks the
+    product for a family that needs it; see `Family.keeps_products`.
     """
     if in_logic:
         return _multiply_in_logic(m, a, b, name)
     device = getattr(platform, "device", "")
-    for family in _FAMILIES:
-        if family.multiply and device.startswith(family.dsp_devices):
-            return family.multiply(m, a, b, name)
+    primitives = (family.multiply for family in _FAMILIES if device.startswith(family.dsp_devices))
+    product = (next(primitives, None) or _multiply_inferred)(m, a, b, name)
+    if keep and isinstance(product, Signal):
+        product.attrs["keep"] = 1
+    return product
+
+
+def _multiply_inferred(m: Module, a: Value, b: Value, name: str) -> Value:
     return register(m, register(m, a, f"{name}_a") * register(m, b, f"{name}_b"), name)
 
 

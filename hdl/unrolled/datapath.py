@@ -12,7 +12,7 @@ from amaranth import Module, Value
 
 from loopwire.hdl.resources import Resources
 from loopwire.hdl.target import Family
-from loopwire.hdl.unrolled.logic import within
+from loopwire.hdl.unrolled.logic import aliased
 from loopwire.hdl.unrolled.node import LUT_NS, Node
 from loopwire.hdl.unrolled.ops import Rows, unroll
 from loopwire.hdl.unrolled.parts import Parts
@@ -74,11 +74,13 @@ class Datapath:
     """Only what the answer depends on is kept. `modules` has each op's nodes, and `names` a name
     for every node. `held` is for how many clocks each must be kept for its last reader."""
 
+    _if_too_large = "use the folded engine"
+
     def __init__(self, graph: Graph, family: Family, multipliers: int) -> None:
         if (products := count_products(graph)) > MAX_PRODUCTS:
             raise LoopwireError(
                 f"the unrolled engine takes at most {MAX_PRODUCTS:,} multiplications a pass, and "
-                f"this model has {products:,}; use the folded engine"
+                f"this model has {products:,}; {self._if_too_large}"
             )
         self.graph, self.family = _deciding_last(graph), family
         self.token_bits = graph.token_bits
@@ -141,7 +143,7 @@ class Datapath:
             arrays = {name: np.array([values[name]], object) for name in op.inputs}
             rows = unroll(parts, op, *(rows[0].tolist() for rows in graph.arguments(op, arrays)))
             # Each element gets a node of its own, even where an op passes its input on.
-            values[op.name] = [[within(node, node.low, node.high) for node in row] for row in rows]
+            values[op.name] = [[aliased(node) for node in row] for row in rows]
         return {op.name: {op.name: values[op.name]} for op in graph.ops}
 
     def _add_module(self, op: str, values: Values, live: Container[Node]) -> None:

@@ -26,9 +26,14 @@ def as_signed(value: Value) -> Value:
     return value if value.shape().signed else Cat(value, Const(0, 1)).as_signed()
 
 
-def within(node: Node, low: int, high: int, kind: str = "bounded") -> Node:
+def within(node: Node, low: int, high: int) -> Node:
     """The same value, which the caller knows to lie in this range."""
-    return make(kind, (max(low, node.low), min(high, node.high)), lambda value: value, node)
+    return make("bounded", (max(low, node.low), min(high, node.high)), lambda value: value, node)
+
+
+def aliased(node: Node) -> Node:
+    """The same value as a new node, so that it gets a name of its own in the Verilog."""
+    return within(node, node.low, node.high)
 
 
 def fanned_out(node: Node) -> Node:

@@ -12,6 +12,8 @@ CLOCK_NS = 8.0
 ADDER_NS = 3.6
 LUT_NS = 1.8
 
+LUT_INPUTS = 4
+
 
 class Site(NamedTuple):
     """Where a circuit with registers of its own is built."""

@@ -8,7 +8,7 @@ import numpy as np
 from loopwire.hdl.unrolled import logic
 from loopwire.hdl.unrolled.adder_graph import AdderGraph
 from loopwire.hdl.unrolled.arithmetic import divide, requantize
-from loopwire.hdl.unrolled.node import Node, constant
+from loopwire.hdl.unrolled.node import LUT_INPUTS, Node, constant
 from loopwire.hdl.unrolled.parts import Parts
 from loopwire.hdl.unrolled.sums import Addend, round_shift, scaled, total
 from loopwire.model import integer_ops as ops
@@ -18,9 +18,6 @@ from loopwire.model.op import Op, unsupported
 
 Row = list[Node]
 Rows = list[Row]
-
-_BITS_TOGETHER = 4
-"""Fields that fit one LUT's inputs together are embedded together."""
 
 
 def unroll(parts: Parts, op: Op, *inputs: Rows) -> Rows:
@@ -95,7 +92,7 @@ def _field_groups(fields: Sequence[Field]) -> Iterator[tuple[list[Field], slice]
     group: list[Field] = []
     start = 0
     for field, columns in spans(fields):
-        if group and sum(each.mask for each in (*group, field)).bit_count() > _BITS_TOGETHER:
+        if group and sum(each.mask for each in (*group, field)).bit_count() > LUT_INPUTS:
             yield group, slice(start, columns.start)
             group, start = [], columns.start
         group.append(field)

@@ -14,6 +14,7 @@ from loopwire.hdl.unrolled.logic import as_signed, masked, select
 from loopwire.hdl.unrolled.node import (
     ADDER_NS,
     CLOCK_NS,
+    LUT_INPUTS,
     LUT_NS,
     Cost,
     Node,
@@ -25,7 +26,6 @@ from loopwire.hdl.unrolled.node import (
 from loopwire.hdl.unrolled.sums import Addend, scaled
 from loopwire.model.op import Integers
 
-_LUT_INPUTS = 4
 _NARROWEST_DSP_OPERAND = 3
 _FROM_BLOCK_NS = CLOCK_NS - ADDER_NS
 """Blocks lie in a few rows of the chip, so the wire from one leaves time for a single adder."""
@@ -54,10 +54,8 @@ class Parts:
 
     def _on_block(self, a: Node, b: Node) -> Node:
         def build(site: Site, x: Value, y: Value) -> Value:
-            result = multiply(site.m, site.platform, as_signed(x), as_signed(y), f"{site.name}_mul")
-            if self._family.keeps_products and hasattr(result, "attrs"):
-                result.attrs["keep"] = 1
-            return result
+            name, keep = f"{site.name}_mul", self._family.keeps_products
+            return multiply(site.m, site.platform, as_signed(x), as_signed(y), name, keep=keep)
 
         ends = [x * y for x, y in product((a.low, a.high), (b.low, b.high))]
         return make(
@@ -94,7 +92,7 @@ class Parts:
             arrival, cost = _FROM_BLOCK_NS, Cost(block_rams=rom.blocks)
         else:
             build, latency = in_logic, 1
-            delay = LUT_NS * (1.3 + max(0, index.bits - _LUT_INPUTS) * 0.6)
+            delay = LUT_NS * (1.3 + max(0, index.bits - LUT_INPUTS) * 0.6)
             arrival, cost = 0.0, Cost(_table_cells(entries, width))
         return make(
             "entry", ends, build, index, delay=delay, latency=latency, arrival=arrival, cost=cost
@@ -109,9 +107,9 @@ def _from_lowest(index: Value) -> Value:
 def _table_cells(entries: Integers, width: int) -> float:
     """A LUT for each different stretch of 16 entries of one bit, and multiplexers above them."""
     planes = (entries >> np.arange(width)[:, None] & 1).astype(np.uint8)
-    cells, size = 0.0, min(len(entries), 1 << _LUT_INPUTS)
+    cells, size = 0.0, min(len(entries), 1 << LUT_INPUTS)
     while size <= len(entries):
         stretches = {part.tobytes() for part in planes.reshape(-1, size) if part.min() < part.max()}
-        cells += len(stretches) * (1 if size <= 1 << _LUT_INPUTS else 0.5)
+        cells += len(stretches) * (1 if size <= 1 << LUT_INPUTS else 0.5)
         size *= 2
     return cells

@@ -20,6 +20,7 @@ from loopwire.hdl.units.pipeline import register
 from loopwire.hdl.unrolled import logic
 from loopwire.hdl.unrolled.datapath import Datapath, Values
 from loopwire.hdl.unrolled.elements import Element, dot, linear, tabulated
+from loopwire.hdl.unrolled.logic import aliased
 from loopwire.hdl.unrolled.node import CLOCK_NS, LUT_NS, Cost, Node, constant
 from loopwire.hdl.unrolled.ops import unroll
 from loopwire.hdl.unrolled.parts import Parts
@@ -44,6 +45,8 @@ class ReadingDatapath(Datapath):
     other read has. `blurs` has a flag for each `Read` op.
     """
 
+    _if_too_large = "the memory loop has no other engine, so train a smaller network"
+
     words: list[Node]
     blurs: list[Node]
 
@@ -58,7 +61,7 @@ class ReadingDatapath(Datapath):
                 rows[op.name] = [element for row in inputs for element in row]
                 continue
             row = self._elements(parts, op, inputs, own)
-            rows[op.name] = row = [replace(each, node=_named(each.node)) for each in row]
+            rows[op.name] = row = [replace(each, node=aliased(each.node)) for each in row]
             own[op.name] = [[element.node for element in row]]
         self._two_valued = [each for row in rows.values() for each in row if each.bit]
         return values
@@ -89,10 +92,11 @@ class ReadingDatapath(Datapath):
         addresses, words, row = [], [], []
         for start in range(0, len(scores), op.address_bits):
             bits = [score.at_least(0) for score in scores[start : start + op.address_bits]]
-            addresses.append(_named(logic.placed([(bit, place) for place, bit in enumerate(bits)])))
+            address = logic.placed([(bit, place) for place, bit in enumerate(bits)])
+            addresses.append(aliased(address))
             words.append(self._word_at(addresses[-1], op.word_bits))
             row += [*map(Element.of, bits), *_bits(words[-1], range(op.word_bits))]
-        self.blurs.append(_named(any_of([score.nearer_than(op.least_lead) for score in scores])))
+        self.blurs.append(aliased(any_of([score.nearer_than(op.least_lead) for score in scores])))
         values[f"{op.name}.address"], values[f"{op.name}.word"] = [addresses], [words]
         values[f"{op.name}.blurred"] = [self.blurs[-1:]]
         return row
@@ -123,11 +127,6 @@ class ReadingDatapath(Datapath):
 
     def _registers(self) -> Counter[Node]:
         return Counter({node: min(clocks, 1) for node, clocks in super()._registers().items()})
-
-
-def _named(node: Node) -> Node:
-    """The same value as a node of its own, which gets a name of its own in the Verilog."""
-    return logic.within(node, node.low, node.high)
 
 
 def _bits(word: Node, places: Sequence[int]) -> list[Element]:

@@ -30,7 +30,7 @@ MAX_POSITIONS = 256
 _LEAST_CELLS_PER_PRODUCT = 5
 
 
-def count_products(graph: Graph) -> int:
+def _count_row_products(graph: Graph) -> int:
     """The multiplications for one row, those by zero aside. It is quick, and nodes are not."""
     count = 0
     for op in graph.ops:
@@ -43,21 +43,21 @@ def count_products(graph: Graph) -> int:
     return count
 
 
-def may_fit(graph: Graph, luts: float, *, pruned: int = 0) -> bool:
+def rows_may_fit(graph: Graph, luts: float, *, pruned: int = 0) -> bool:
     """Whether it is worth working out the datapath to see, with so many weights `pruned`."""
     most = min(MAX_PRODUCTS, luts / _LEAST_CELLS_PER_PRODUCT + pruned)
-    return graph.positions <= MAX_POSITIONS and count_products(graph) <= most
+    return graph.positions <= MAX_POSITIONS and _count_row_products(graph) <= most
 
 
 class RowDatapath(Datapath):
     """`window` is a row's numbers, its position, and whether it counts as a key."""
 
     def __init__(self, graph: Graph, loop: StreamLoop, family: Family, multipliers: int) -> None:
-        if not may_fit(graph, np.inf):
+        if not rows_may_fit(graph, np.inf):
             raise LoopwireError(
                 f"the unrolled engine takes at most {MAX_POSITIONS} rows of {MAX_PRODUCTS:,} "
                 f"multiplications, and this model has {graph.positions:,} of "
-                f"{count_products(graph):,}; use the folded engine"
+                f"{_count_row_products(graph):,}; use the folded engine"
             )
         self.graph, self.loop, self.family = graph, loop, family
         self.has_blanks = loop.padded or graph.positions > loop.rows
@@ -80,7 +80,7 @@ class RowDatapath(Datapath):
         values = {TOKENS: row}
         for op in graph.ops:
             nodes = self._row(op, *(values[name] for name in op.inputs))
-            values[op.name] = [logic.within(node, node.low, node.high) for node in nodes]
+            values[op.name] = [logic.aliased(node) for node in nodes]
         self.scores = values[graph.head.name]
         self._parts.products_in_logic += narrow.products_in_logic
         # An output's first row leaves only once it is known that its input was whole.

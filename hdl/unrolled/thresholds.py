@@ -11,7 +11,7 @@ import numpy as np
 from amaranth import Cat, Const, Mux, Value
 
 from loopwire.hdl.unrolled.logic import masked
-from loopwire.hdl.unrolled.node import LUT_NS, Cost, Node, constant, make, range_bits
+from loopwire.hdl.unrolled.node import LUT_INPUTS, LUT_NS, Cost, Node, constant, make, range_bits
 from loopwire.hdl.unrolled.sums import Addend, scaled, total
 from loopwire.model.memory.cells import bits_of
 from loopwire.model.op import Integers
@@ -19,7 +19,6 @@ from loopwire.model.op import Integers
 Weights = Mapping[Node, int]
 """A sum, as the weight of each of its nodes. No node is constant, and no weight is 0."""
 
-_LUT_INPUTS = 4
 _TABLE_INPUTS = 6
 """The multiplexers beside an ECP5's LUTs join four of them with no wire in between."""
 
@@ -52,7 +51,7 @@ def truth_table(bits: Sequence[Node], entries: Integers) -> Node:
         return Cat(Const(plane, len(values)).bit_select(Cat(index), 1) for plane in planes)
 
     # A function of one bit is a wire or an inverter, which the LUT after it absorbs.
-    extra = max(0, len(bits) - _LUT_INPUTS)
+    extra = max(0, len(bits) - LUT_INPUTS)
     delay, luts = LUT_NS * (1.3 + 0.3 * extra), len(set(planes)) << extra
     if len(bits) == 1:
         delay, luts = 0, 0
@@ -69,8 +68,8 @@ def terms_of(weights: Weights, offset: int = 0) -> list[Addend]:
     """The sum plus an offset, with bits that are ready at about the same time added by a table."""
     bits = sorted(filter(is_bit, weights), key=lambda bit: (bit.ready, abs(weights[bit])))
     terms = []
-    for start in range(0, len(bits), _LUT_INPUTS):
-        group = bits[start : start + _LUT_INPUTS]
+    for start in range(0, len(bits), LUT_INPUTS):
+        group = bits[start : start + LUT_INPUTS]
         entries, offset = _all_sums(group, weights) + offset, 0
         common = int(np.bitwise_or.reduce(entries))
         zeros = (common & -common).bit_length() - 1
@@ -98,5 +97,5 @@ def any_of(bits: Sequence[Node]) -> Node:
     varying = list(dict.fromkeys(bit for bit in bits if bit.high))
     if len(varying) <= 1:
         return varying[0] if varying else constant(0)
-    groups = [varying[start : start + _LUT_INPUTS] for start in range(0, len(varying), _LUT_INPUTS)]
+    groups = [varying[start : start + LUT_INPUTS] for start in range(0, len(varying), LUT_INPUTS)]
     return any_of([truth_table(group, np.arange(1 << len(group)).clip(max=1)) for group in groups])

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
-from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from loopwire.hdl.units.arithmetic import saturate
-from loopwire.hdl.units.memory import MemoryShape, pack
+from loopwire.hdl.units.memory import pack
 from loopwire.machines.encoder.loop import WORD_BITS, StreamLoop
 from loopwire.model.graph import Graph
 
@@ -18,16 +18,6 @@ def input_bits(graph: Graph) -> int:
     return graph.input_limit.bit_length() + 1 if graph.input_limit else graph.token_bits
 
 
-def index_bits(count: int) -> int:
-    return (count - 1).bit_length()
-
-
-def memory(shape: MemoryShape) -> Memory:
-    """Unlike a `Ram`, its read port has an enable, with which a stream can stall."""
-    attrs = {"ram_style": shape.style, "no_rw_check": 1}
-    return Memory(shape=shape.width * shape.banks, depth=shape.depth, init=[], attrs=attrs)
-
-
 class Count:
     """Counts from `low` to `high` on each clock on which `step` holds, and starts over after
     `high`, or on a step on which `cut` holds."""
@@ -35,7 +25,7 @@ class Count:
     def __init__(
         self, m: Module, name: str, high: int, step: Value, cut: Value | int = 0, *, low: int = 0
     ) -> None:
-        self.value = Signal(index_bits(high + 1), name=name, init=low)
+        self.value = Signal(ceil_log2(high + 1), name=name, init=low)
         at_high = Signal(name=f"{name}_is_last", init=low == high)
         self.last = at_high | cut
         self.wraps = step & self.last

@@ -5,11 +5,12 @@ from typing import Any
 from amaranth import Array, Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
+from amaranth.utils import ceil_log2
 
-from loopwire.hdl.loops.stream.axis import Count, StreamCircuit, index_bits, memory
+from loopwire.hdl.loops.stream.axis import Count, StreamCircuit
 from loopwire.hdl.ports import loop_ports, pass_weights, weight_port
 from loopwire.hdl.target import Family
-from loopwire.hdl.units.memory import MemoryShape
+from loopwire.hdl.units.memory import MemoryShape, bare_memory
 from loopwire.hdl.units.pipeline import register
 from loopwire.machines.encoder.loop import VALUE_BITS, WORD_BITS, StreamLoop, stride
 
@@ -28,9 +29,9 @@ def capacity(loop: StreamLoop) -> int:
 
 def batch_memories(loop: StreamLoop, lanes: tuple[int, int], family: Family) -> list[MemoryShape]:
     """For the inputs and for the outputs. A word of either is one beat."""
-    inputs = batch_size(loop) * loop.input_words >> index_bits(lanes[0])
+    inputs = batch_size(loop) * loop.input_words >> ceil_log2(lanes[0])
     # With a power of two, no address that the host gives can read an undefined word.
-    outputs = stride(batch_size(loop) * loop.output_words >> index_bits(lanes[1]))
+    outputs = stride(batch_size(loop) * loop.output_words >> ceil_log2(lanes[1]))
     return [
         MemoryShape(family=family, depth=max(2, depth), width=WORD_BITS, banks=banks)
         for depth, banks in zip((inputs, outputs), lanes, strict=True)
@@ -70,7 +71,7 @@ class BatchCircuit(wiring.Component):
         with m.If(self.token_we & ~self.busy):
             m.d.sync += self.length.eq(self.token_addr + 1)
         with m.If(self.busy & ~feeding & (owed == 0)):
-            written = row_count.shift_left(index_bits(self._loop.outputs))
+            written = row_count.shift_left(ceil_log2(self._loop.outputs))
             m.d.sync += [self.busy.eq(0), self.length.eq(written), allowed.eq(0)]
         with m.If(starting):
             limit = Mux(
@@ -81,10 +82,10 @@ class BatchCircuit(wiring.Component):
 
     def _feed(self, m: Module, starting: Any, allowed: Any) -> Any:
         """Two stages that stall together. Returns whether any beat is still to enter the core."""
-        m.submodules.inputs = ram = memory(self._memories[0])
+        m.submodules.inputs = ram = bare_memory(self._memories[0])
         core, features, lanes = self._core, self._loop.features, self._core.lanes[0]
         writer, reader = ram.write_port(granularity=WORD_BITS), ram.read_port()
-        lane, beat = self.token_addr[: index_bits(lanes)], self.token_addr[index_bits(lanes) :]
+        lane, beat = self.token_addr[: ceil_log2(lanes)], self.token_addr[ceil_log2(lanes) :]
         writes = self.token_we & ~self.busy & (beat < ram.depth)
         m.d.comb += [
             writer.en.eq(Cat(writes & (lane == each) for each in range(lanes))),
@@ -104,7 +105,7 @@ class BatchCircuit(wiring.Component):
             # What follows the last input that is allowed is dropped.
             m.d.sync += [rows_left.eq(0), was_read.eq(0), is_offered.eq(0), *column.restart]
         with m.If(starting):
-            m.d.sync += [row.eq(0), rows_left.eq(self.length[index_bits(features) :])]
+            m.d.sync += [row.eq(0), rows_left.eq(self.length[ceil_log2(features) :])]
         words = register(m, reader.data, "offered", enable=moves)
         values = (words.word_select(each, WORD_BITS)[:VALUE_BITS] for each in range(lanes))
         m.d.comb += [
@@ -118,7 +119,7 @@ class BatchCircuit(wiring.Component):
 
     def _collect(self, m: Module, starting: Any) -> Any:
         """Returns the number of rows that the core has given in this run."""
-        m.submodules.outputs = ram = memory(self._memories[1])
+        m.submodules.outputs = ram = bare_memory(self._memories[1])
         core, width, lanes = self._core, self._loop.outputs, self._core.lanes[1]
         writer, reader, row = ram.write_port(), ram.read_port(), Signal(range(self.positions + 1))
         column = Count(m, "out_column", width // lanes - 1, core.m_axis_tvalid)
@@ -130,10 +131,10 @@ class BatchCircuit(wiring.Component):
             writer.en.eq(core.m_axis_tvalid),
             writer.addr.eq(Cat(column.value, row)),
             writer.data.eq(Cat(Cat(*pair) for pair in zip(values, marks, strict=True))),
-            reader.addr.eq(self.token_addr[index_bits(lanes) :]),
+            reader.addr.eq(self.token_addr[ceil_log2(lanes) :]),
         ]
-        place = register(m, self.token_addr[: index_bits(width)], "place")
+        place = register(m, self.token_addr[: ceil_log2(width)], "place")
         place, words = register(m, place, "place_d1"), register(m, reader.data, "words")
         word = Array(words.word_select(each, WORD_BITS) for each in range(lanes))
-        m.d.sync += self.token_out.eq(Mux(place < width, word[place[: index_bits(lanes)]], 0))
+        m.d.sync += self.token_out.eq(Mux(place < width, word[place[: ceil_log2(lanes)]], 0))
         return row

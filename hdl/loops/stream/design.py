@@ -20,7 +20,7 @@ from loopwire.hdl.resources import Resources, estimate, memory_cells
 from loopwire.hdl.sizing import size_engine
 from loopwire.hdl.target import Target
 from loopwire.hdl.units.memory import MemoryShape
-from loopwire.hdl.unrolled.rows import RowDatapath, may_fit
+from loopwire.hdl.unrolled.rows import RowDatapath, rows_may_fit
 from loopwire.machines.encoder.loop import WORD_BITS, StreamLoop
 from loopwire.machines.loop import Outcome, Tokens
 from loopwire.model.graph import Graph
@@ -138,16 +138,16 @@ class FoldedStreamDesign(StreamDesign, FoldedDesign):
         return FoldedStream(self.graph, self.loop, FoldedEngine(self.schedule))
 
     @property
-    def _beats(self) -> tuple[int, int]:
+    def _beat_counts(self) -> tuple[int, int]:
         return self.loop.rows * self.loop.features, self.loop.output_rows * self.loop.outputs
 
     @property
     def cycles_per_pass(self) -> int:
-        return max(self.schedule.cycles + FoldedStream.TURNAROUND, *self._beats)
+        return max(self.schedule.cycles + FoldedStream.TURNAROUND, *self._beat_counts)
 
     @property
     def latency(self) -> int:
-        return self.schedule.cycles + sum(self._beats) + FoldedStream.OVERHEAD
+        return self.schedule.cycles + sum(self._beat_counts) + FoldedStream.OVERHEAD
 
     @cached_property
     def resources(self) -> Resources:
@@ -217,7 +217,7 @@ def _folded(graph: Graph, loop: StreamLoop, target: Target) -> FoldedStreamDesig
 def compile_stream(
     graph: Graph, loop: StreamLoop, target: Target, engine: str = "auto"
 ) -> StreamDesign:
-    if engine == "unrolled" or (engine == "auto" and may_fit(graph, target.routable.luts)):
+    if engine == "unrolled" or (engine == "auto" and rows_may_fit(graph, target.routable.luts)):
         path = RowDatapath(graph, loop, target.family, target.multipliers)
         design = UnrolledStreamDesign(graph=graph, loop=loop, path=path, target=target)
         if engine == "unrolled" or not design.resources.excess(target.routable):

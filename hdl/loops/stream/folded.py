@@ -3,20 +3,14 @@
 from typing import Any
 
 from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth.utils import ceil_log2
 
 from loopwire.hdl.folded.engine import FoldedEngine
-from loopwire.hdl.loops.stream.axis import (
-    Count,
-    Slots,
-    StreamCircuit,
-    index_bits,
-    input_bits,
-    memory,
-)
+from loopwire.hdl.loops.stream.axis import Count, Slots, StreamCircuit, input_bits
 from loopwire.hdl.plan.layout import ceil_div
 from loopwire.hdl.plan.plan import Plan
 from loopwire.hdl.ports import pass_weights, weight_port
-from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, Ram, pack, unpack
+from loopwire.hdl.units.memory import READ_LATENCY, MemoryShape, Ram, bare_memory, pack, unpack
 from loopwire.hdl.units.pipeline import delay, drive, register
 from loopwire.machines.encoder.loop import StreamLoop
 from loopwire.model.graph import Graph
@@ -40,9 +34,9 @@ class FoldedStream(StreamCircuit):
         """A word of the first is a chunk of a row, and one of the second a group of scores."""
         banks, lanes = min(loop.features, plan.shape.depth), plan.shape.lanes
         chunks, groups = ceil_div(loop.features, banks), ceil_div(loop.outputs, lanes)
-        words = 2 << index_bits(graph.positions) + index_bits(chunks)
+        words = 2 << ceil_log2(graph.positions) + ceil_log2(chunks)
         inputs = MemoryShape(family=plan.family, depth=words, width=input_bits(graph), banks=banks)
-        words = 2 << index_bits(loop.output_rows) + index_bits(groups)
+        words = 2 << ceil_log2(loop.output_rows) + ceil_log2(groups)
         return inputs, plan.ram(words, lanes * graph.shapes[graph.head.name].bits)
 
     def elaborate(self, platform: Any) -> Module:
@@ -67,7 +61,7 @@ class FoldedStream(StreamCircuit):
         row = self.count_rows(m, column.wraps)
 
         def address(chunk_number: Value, position: Value, slot: Value) -> Value:
-            parts = Signal(len(chunk.value)), Signal(index_bits(self.graph.positions))
+            parts = Signal(len(chunk.value)), Signal(ceil_log2(self.graph.positions))
             drive(m, parts, (chunk_number, position))
             return Cat(*parts, slot)
 
@@ -94,7 +88,7 @@ class FoldedStream(StreamCircuit):
 
     def _send(self, m: Module, slots: Slots) -> None:
         """Two stages, the memory's read and the choice of a lane, which stall together."""
-        m.submodules.outputs = ram = memory(self._outputs)
+        m.submodules.outputs = ram = bare_memory(self._outputs)
         engine, loop, lanes = self._engine, self.loop, self._plan.shape.lanes
         writer, reader, bits = ram.write_port(), ram.read_port(), self._outputs.width // lanes
         moves = ~self.m_axis_tvalid | self.m_axis_tready

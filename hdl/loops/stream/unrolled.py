@@ -4,16 +4,10 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.fifo import SyncFIFO
+from amaranth.utils import ceil_log2
 
-from loopwire.hdl.loops.stream.axis import (
-    Count,
-    Slots,
-    StreamCircuit,
-    index_bits,
-    input_bits,
-    memory,
-)
-from loopwire.hdl.units.memory import MemoryShape, pack, unpack
+from loopwire.hdl.loops.stream.axis import Count, Slots, StreamCircuit, input_bits
+from loopwire.hdl.units.memory import MemoryShape, bare_memory, pack, unpack
 from loopwire.hdl.units.pipeline import register
 from loopwire.hdl.unrolled.rows import RowDatapath
 
@@ -41,7 +35,7 @@ class UnrolledStream(StreamCircuit):
     @staticmethod
     def buffer(path: RowDatapath) -> MemoryShape:
         graph, width = path.graph, path.loop.features * input_bits(path.graph)
-        return MemoryShape(family=path.family, depth=2 << index_bits(graph.positions), width=width)
+        return MemoryShape(family=path.family, depth=2 << ceil_log2(graph.positions), width=width)
 
     @classmethod
     def queue(cls, path: RowDatapath) -> tuple[int, int]:
@@ -78,7 +72,7 @@ class UnrolledStream(StreamCircuit):
 
     def _feed(self, m: Module, may_start: Value) -> tuple[list[Value], Value]:
         """What the datapath reads, and a clock before that, whether it ends a whole input."""
-        m.submodules.inputs = ram = memory(self.buffer(self._path))
+        m.submodules.inputs = ram = bare_memory(self.buffer(self._path))
         writer, reader, loop = ram.write_port(), ram.read_port(), self.loop
         slots, taken = Slots(m, "inputs"), self.s_axis_tvalid & self.s_axis_tready
         row, goes = self.count_rows(m, taken), Signal()
