@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from amaranth.sim import Simulator
 
+from loopwire.boards.fit import design_for
 from loopwire.hdl.loops.memory.design import compile_memory
 from loopwire.hdl.loops.memory.loop import HOST_READ_CLOCKS
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.memory import MemoryLoop
 from loopwire.model.fields import Field
 from loopwire.model.memory.reads import answer, rewrite_reads
+from loopwire.model.model import load_model
 from tests.cores import roomy
 from tests.graphs import with_op
 from tests.memories import memory_design, memory_graph
@@ -235,3 +237,9 @@ def test_a_graph_for_another_loop_is_refused(changes, problem):
         compile_memory(graph, replace(loop, **changes), roomy(0))
     with pytest.raises(LoopwireError, match="only single-bit fields"):
         compile_memory(with_op(graph, "embed", fields=(Field(size=4),)), loop, roomy(0))
+
+
+def test_a_network_too_large_to_unroll_is_not_sent_to_the_folded_engine(monkeypatch):
+    monkeypatch.setattr("loopwire.hdl.unrolled.datapath.MAX_PRODUCTS", 10)
+    with pytest.raises(LoopwireError, match="the memory loop has no other engine"):
+        design_for(load_model("subleq16"))
