@@ -93,7 +93,10 @@ class Core(ABC):
         return 1
 
     def pass_cycles(self, busy: int) -> int:
-        """What a run's passes took of its clocks. Filling a pipeline is part of those."""
+        """The clocks that count toward the passes, of a run that was `busy` for so many.
+
+        If the loop's passes overlap, the time to fill the pipeline counts too.
+        """
         return busy if self.loop.overlaps else busy - self.start_cycles
 
     def exchange(self, start: Tokens, limit: int, end: Outcome, **settings: Any) -> Exchange:
@@ -121,13 +124,13 @@ class Core(ABC):
         return not self.resources.excess(target)
 
     def least_excess(self) -> dict[str, tuple[int, int]]:
-        """What the design that comes nearest to fitting needs too much of, and the room for it."""
+        """`Resources.excess` for the design of this graph that comes nearest to fitting."""
         return self.resources.excess(self.target)
 
     @property
     @abstractmethod
     def choices(self) -> tuple[object, ...]:
-        """All that decides the Verilog, besides the graph."""
+        """Everything besides the graph that decides the Verilog."""
 
     @property
     def streamed(self) -> bool:

@@ -18,13 +18,14 @@ from loopwire.model.integer_ops import Linear
 PLAIN = Options()
 
 MAX_UNFITTED_BITS = 1 << 23
-"""A design that fits no way streams more weights than this: as Verilog they would take minutes."""
+"""If no design fits, weights of more bits than this are streamed. Writing them as Verilog would
+take minutes."""
 
 _DEPTH_IN_LOGIC = 8
 """The most multipliers that an array gets on a part with no DSP block."""
 
 _LOGIC_PENALTY = 0.05
-"""What each kind of multiplier in logic is taken to cost in clock rate."""
+"""The share of the clock rate that each kind of multiplier in logic is assumed to cost."""
 
 _PAIRING_PENALTY = 0.03
 """How much faster a paired array has to be, to be worth its adders."""
@@ -33,24 +34,25 @@ _NEAR_TIE = 0.01
 """A larger array has to be this much faster to be worth its multipliers."""
 
 _SCHEDULED = 24
-"""How many of a decoder's arrays are ranked by a schedule."""
+"""How many of a decoder's candidate arrays are scheduled in full to rank them."""
 
 _LONG_CACHE = 128
-"""Past so many positions, the array's sides are powers of two. Any other would find the cache's
-rows by dividing, in large and slow tables."""
+"""Past this many positions, the array's sides are powers of two. Any other array would address the
+KV cache by dividing, which takes large and slow tables."""
 
 _BLOCK_CELLS = (1200, 900, 750, 650, 550, 450, 350, 250, 200, 100, 0)
-"""What a compact design pays in logic cells to save a block RAM: the least with which it fits."""
+"""The prices, in logic cells, that a compact design may pay to save one block RAM. It takes the
+lowest with which it fits."""
 
 _SPARING_SHARES = (0.17, 0.4)
-"""How much of the chip's logic may go to that: freely, and at the most."""
+"""The shares of the chip's logic that may replace block RAM: without a penalty, and at most."""
 
 _CROWDING_PENALTY = 0.6
 """How much faster an engine has to be to take more than the first share, which routes slowly."""
 
 
 def count_weights(graph: Graph) -> tuple[int, int]:
-    """How many there are, and the bits of each."""
+    """The number of weights in the graph, and the bits of each."""
     return sum(op.weight.size for op in graph.ops if isinstance(op, Linear)), graph.weight_bits
 
 
@@ -64,7 +66,8 @@ def _usual_span(plan: Plan) -> int:
 
 
 def _busy_clocks(plan: Plan) -> int:
-    """A pass without its waits: each job takes its beats, or the time to stream its records."""
+    """The clocks of a pass without its waits. A job takes its beats, or the time to stream its
+    weights if that is longer."""
     counts = zip(plan.jobs, *plan.counts(_usual_span(plan)), strict=True)
     beats = [job.rows * groups * chunks for job, groups, chunks in counts]
     if not plan.work.streamed:
@@ -77,7 +80,7 @@ def _busy_clocks(plan: Plan) -> int:
 
 
 def _within_budget(plan: Plan, budget: int) -> Plan | None:
-    """The plan with as few multipliers in logic as it takes, of those that may be."""
+    """The plan with just enough multipliers moved to logic to fit `budget` DSP blocks, if any."""
     shape, others = plan.shape, plan.work.lane_multipliers
     choices = [(), ("array",)] if shape.paired else [()]
     if shape.lanes == 1 and not shape.paired:
@@ -89,7 +92,10 @@ def _within_budget(plan: Plan, budget: int) -> Plan | None:
 
 
 def _candidates(work: Workload, target: Target) -> Iterator[tuple[int, Plan]]:
-    """For each number of lanes, plain and paired, each depth that beats all smaller ones."""
+    """Plans with their busy clocks, for each number of lanes, both plain and paired.
+
+    An array is left out unless it is faster than all shallower ones with as many lanes.
+    """
     budget = target.multipliers
     for lanes in range(1, math.isqrt(max(1, budget)) + 1):
         for paired in (False, True) if lanes > 1 and work.can_pair else (False,):
@@ -110,8 +116,10 @@ def _spared_share(plan: Plan, target: Target) -> float:
 
 
 def _sparing_blocks(plan: Plan, target: Target) -> Plan:
-    """A decoder that lacks block RAM, in compact form and with as many of its emptiest blocks
-    made of logic as it takes to fit."""
+    """Makes a decoder compact if it lacks block RAM. Any other plan is returned as it is.
+
+    The memories that would leave their blocks emptiest become logic, until the rest fit.
+    """
 
     def fits(plan: Plan) -> bool:
         return estimate(plan).block_rams <= target.block_rams
@@ -128,7 +136,10 @@ def _sparing_blocks(plan: Plan, target: Target) -> Plan:
 
 
 def _useful_columns(work: Workload, lanes: int, most: int, paired: bool) -> list[int]:
-    """The multipliers in a lane with which some product needs fewer chunks than at a group less."""
+    """The numbers of multipliers in a lane that are worth trying, up to `most`.
+
+    A deeper array helps only if some product then takes fewer chunks.
+    """
     if work.appends and work.positions > _LONG_CACHE:
         return [1 << bits for bits in range(most.bit_length()) if (1 << bits) % lanes == 0]
     least = ArrayShape(lanes=lanes, depth=lanes << paired, paired=paired)
@@ -138,8 +149,12 @@ def _useful_columns(work: Workload, lanes: int, most: int, paired: bool) -> list
 
 
 def _with_waits(candidates: list[tuple[int, Plan]]) -> Iterator[tuple[int, Plan]]:
-    """A decoder mostly waits, which a larger array does not shorten. Scheduling takes time, so
-    all but the least busy candidates are given the waits of the one before them."""
+    """Adds each of a decoder's candidates' waits to its busy clocks.
+
+    A decoder mostly waits, and a larger array does not shorten that. Scheduling is slow, so only
+    the most promising candidates are scheduled. The others are assumed to wait as long as the last
+    of those.
+    """
     waits = 0
     for place, (clocks, plan) in enumerate(sorted(candidates, key=lambda each: each[0])):
         if place < _SCHEDULED:
@@ -150,9 +165,10 @@ def _with_waits(candidates: list[tuple[int, Plan]]) -> Iterator[tuple[int, Plan]
 def rank_engines(
     graph: Graph, target: Target, streamed: Iterable[bool], needs: Options = PLAIN
 ) -> list[Plan]:
-    """Every engine worth building within the multipliers, the fastest first.
+    """Every engine that is worth building with the target's multipliers, the fastest first.
 
-    `needs` says whether it appends, samples and pads.
+    `streamed` lists the values of that option to try. Of `needs`, only the options that a loop sets
+    are read.
     """
     needs = Options(appends=needs.appends, samples=needs.samples, padded=needs.padded)
     works = [workload(graph, replace(needs, streamed=each)) for each in streamed]
@@ -171,10 +187,11 @@ def rank_engines(
 
 
 def fitting_engine(graph: Graph, target: Target, needs: Options = PLAIN) -> Plan | None:
+    """The fastest engine that fits the target, if there is one."""
     # A LUT holds 16 bits.
     on_chip = target.block_rams * target.family.block_bits + target.luts * 16
     room = {False: on_chip, True: target.stream_words * STREAM_BITS}
-    # Most of a search that fails is spared by looking at the weights alone.
+    # A search that fails is slow, so first rule out the places that the weights alone overflow.
     needed = _all_weight_bits(graph)
     places = [streamed for streamed in room if needed <= room[streamed]]
     plans = rank_engines(graph, target, places, needs)
@@ -183,7 +200,7 @@ def fitting_engine(graph: Graph, target: Target, needs: Options = PLAIN) -> Plan
 
 
 def _with_overlap(graph: Graph, plan: Plan, target: Target) -> Plan:
-    """The plan with fewer waits, if that is worth the memory and there is room for it."""
+    """The plan with `Options.overlap`, if that saves enough cycles and there is room for it."""
     if plan.work.streamed:
         return plan
     work = workload(graph, replace(plan.work, overlap=True))
@@ -197,7 +214,7 @@ def _with_overlap(graph: Graph, plan: Plan, target: Target) -> Plan:
 
 
 def size_engine(graph: Graph, target: Target, needs: Options = PLAIN) -> Plan:
-    """If nothing fits, this is the fastest engine for the multipliers."""
+    """The fastest engine that fits. If none does, it is the fastest that the multipliers allow."""
     streamed = _all_weight_bits(graph) > MAX_UNFITTED_BITS
     fitting = fitting_engine(graph, target, needs)
     return fitting or rank_engines(graph, target, [streamed], needs)[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 ROUTABLE_SHARE = 0.8
-"""Of a chip's logic. An unrolled engine that takes more is built only when it is asked for."""
+"""The share of a chip's logic that an unrolled engine may take, unless the user asks for one."""
 
 
 @dataclass(frozen=True, kw_only=True)

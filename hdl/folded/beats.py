@@ -1,4 +1,4 @@
-"""The tag that travels down the pipeline beside the data."""
+"""Helpers for beats. A *beat* is the tag that travels down the pipeline beside one clock's data."""
 
 from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data
@@ -12,7 +12,10 @@ def only(beat: data.View, condition: Value) -> data.View:
 
 
 class Timeline:
-    """`timeline[n]` is a beat `n` clocks later. Synthesis drops the fields that nothing reads."""
+    """A delay line: `timeline[n]` is the beat as it was `n` clocks ago.
+
+    It grows on demand, and synthesis drops the fields that nothing reads.
+    """
 
     def __init__(self, m: Module, beat: data.View, name: str = "beat") -> None:
         self._m, self._name, self._stages = m, name, [beat]

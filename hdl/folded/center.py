@@ -34,7 +34,7 @@ _MAXIMUM = "maximum"
 
 
 def _center(job: Job) -> int | str | None:
-    """What the job subtracts, if anything. A number is the mean of so many columns."""
+    """What the job subtracts from each row: `_MAXIMUM`, the mean of so many columns, or nothing."""
     if isinstance(job.row_op, Norm):
         return len(job.segments[0]) if job.row_op.center else None
     return _MAXIMUM if isinstance(job.row_op, Attention) else None
@@ -49,9 +49,10 @@ def _larger(a: Value, b: Value) -> Value:
 
 
 class Center(Stage):
-    """Holds a row back until its center is known. That of an RMS norm passes in one clock.
+    """Queues each row until its maximum or its mean is known, and then subtracts that.
 
-    `o_beat` leads `o` by `MASK_LATENCY`.
+    An RMS norm subtracts nothing, so its rows pass in one clock. `o_beat` comes `MASK_LATENCY`
+    clocks before `o`.
     """
 
     LEAD = MASK_LATENCY + 1
@@ -71,11 +72,12 @@ class Center(Stage):
 
     @staticmethod
     def holds(job: Job) -> bool:
+        """Whether the job's rows wait in the queue."""
         return _center(job) is not None
 
     @staticmethod
     def mean_terms(plan: Plan) -> list[int]:
-        """Per width of row, how many shifted copies of its sum add up to its mean."""
+        """For each width of row, how many shifted copies of its sum are added to make its mean."""
         return [len(signed_digits(Norm.mean_factor(width))) for width in _mean_widths(plan)]
 
     @classmethod
@@ -84,12 +86,12 @@ class Center(Stage):
 
     @classmethod
     def _known(cls, plan: Plan) -> int:
-        """From the last beat of a row to its center."""
+        """The clocks from the last beat of a row until its maximum or its mean is known."""
         return MASK_LATENCY + 1 + tree_depth(plan.shape.lanes) + 1 + cls._mean_latency(plan) + 1
 
     @classmethod
     def latency(cls, plan: Plan) -> int:
-        """From a row's last group in to its first group out."""
+        """The clocks from a row's last group in to its first group out."""
         return cls._known(plan) + 1 - MASK_LATENCY
 
     @classmethod
@@ -118,6 +120,7 @@ class Center(Stage):
         return m
 
     def _subtract(self, m: Module, beats: Timeline) -> tuple[data.View, list[Value]]:
+        """The beat and the values of the queued rows, after the subtraction."""
         plan, known = self.plan, self._known(self.plan)
         bits, lag = self.bits(plan), self._mean_latency(plan)
         values = list(zip(lane_mask(m, self, beats, 0), self.i, strict=True))
@@ -143,7 +146,7 @@ class Center(Stage):
             terms = [(total if sign > 0 else ~total).shift_left(power) for sign, power in digits]
             scaled = tree(m, terms, add, f"mean_of_{center}")
             scaled = delay(m, scaled, lag - tree_depth(len(terms)), f"mean_of_{center}")
-            # An inverted term is one too little, which the rounding makes up for.
+            # Inverting a term leaves it 1 below its negative. The rounding constant adds that back.
             shift, missing = Norm.mean_shift(center), sum(1 << n for sign, n in digits if sign < 0)
             return resize((scaled + (missing + (1 << shift - 1))).shift_right(shift), bits)
 

@@ -19,7 +19,11 @@ from loopwire.model.fields import Argmax, patterns
 
 
 class Decide(Stage):
-    """`Argmax.compute`. A group of lanes holds single bits, or part of one larger field."""
+    """The circuit for `Argmax.compute`, which decides each field of the token separately.
+
+    A group of lanes holds either one-bit fields, each decided by its logit's sign, or some of the
+    logits of one larger field, of which the highest wins.
+    """
 
     LEAD = 1
 
@@ -52,7 +56,8 @@ class Decide(Stage):
             group = beats[clock - 1].group[: ceil_log2(len(columns))]
             return lookup(m, group, per_group.tolist(), name)
 
-        # A candidate is the token bits that a lane stands for, and above them its logit.
+        # A candidate has a lane's logit in its high bits, and in its low bits the token bits that
+        # the lane would set.
         def better(a: Value, b: Value) -> Value:
             return Mux(exceeds(b[token_bits:].as_signed(), a[token_bits:].as_signed()), b, a)
 

@@ -1,4 +1,4 @@
-"""The stages between the array and the stores: requantize, combine, look up."""
+"""The stages that treat each result of the array alone: requantize, combine and activate."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -27,7 +27,10 @@ def _scaled(
     formats: list[tuple[int, int] | None],
     name: str,
 ) -> list[Value]:
-    """Products, shifted and saturated by each job's `(shift, bits)`. `beats[0]` is theirs."""
+    """Multiplies each pair, then shifts and saturates by the job's `(shift, bits)` in `formats`.
+
+    `beats[0]` must come on the same clock as the factors.
+    """
     products = [
         multiply(m, platform, a, b, f"{name}_product_{lane}", in_logic=name in plan.in_logic)
         for lane, (a, b) in enumerate(factors)
@@ -43,7 +46,7 @@ def _scaled(
 
 
 class Requantize(Stage):
-    """`Requantizer.compute`."""
+    """The circuit for `Requantizer.compute`: adds the bias, scales, rounds and saturates."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(
@@ -80,7 +83,10 @@ class Requantize(Stage):
 
 
 class Combine(Stage):
-    """Adds or multiplies by the side operand, or passes either operand alone."""
+    """Adds the side operand for a residual sum, or multiplies by it for a gate.
+
+    A job that has only one of the two operands passes it on unchanged.
+    """
 
     LEAD = 1
 
@@ -144,7 +150,7 @@ class Combine(Stage):
 
 
 class Activate(Stage):
-    """Looks each value up in its job's table, if the job has one."""
+    """Applies the job's activation function from a table. Jobs without one pass through."""
 
     LEAD = 1
 
@@ -176,7 +182,7 @@ class Activate(Stage):
     def _interpolate(
         self, m: Module, platform: Any, number: Value, has_table: Value
     ) -> Iterator[Value]:
-        """The slope and the distance are both narrow, so their product takes no DSP block."""
+        """Interpolates between entries. Its product has narrow operands, so it is made of LUTs."""
         work = self.plan.work
         counts = [job.table.fraction_bits if job.table else None for job in work.jobs]
         index_shift = Choice(m, self.beat.job, counts, "index_shift")
@@ -197,7 +203,7 @@ class Activate(Stage):
 
 
 def _from_middle(value: Value, width: int, fraction_bits: int) -> Value:
-    """How far a value is from the middle of its segment, at the top of `width` bits."""
+    """The value's distance from the middle of its table segment, left-aligned in `width` bits."""
     if not fraction_bits:
         return Const(0, signed(width))
     low = Cat(value[: fraction_bits - 1], ~value[fraction_bits - 1])

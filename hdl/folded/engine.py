@@ -30,14 +30,16 @@ from loopwire.hdl.units.pipeline import drive, registers
 
 
 class FoldedEngine(wiring.Component):
-    """One forward pass per `start`. `done` pulses as the last token is written.
+    """Computes one forward pass for each `start`. `done` pulses as the last token is written.
 
-    `read_token` must follow `read_position` by three clocks. Every token is read before the first
-    is written, so both can be one memory. A decoder's pass is for the one row at `position`, and
-    its token must rest from the clock after `start`.
+    The loop must answer `read_position` with `read_token` three clocks later. Every token is read
+    before the first is written, so the input and the output can share a memory.
 
-    An encoder may read `read_chunk` of a row of numbers in place of a token, and writes a group of
-    scores at a time. Its `last_key` must rest from `start`.
+    A decoder computes only the row at `position`. Its `read_token` must stay stable from the clock
+    after `start`.
+
+    An encoder writes scores, a group at a time, instead of tokens. If its input is numbers, it
+    reads chunk `read_chunk` of a row on `read_row`. Its `last_key` must stay stable from `start`.
     """
 
     def __init__(self, schedule: Schedule) -> None:
@@ -79,7 +81,10 @@ class FoldedEngine(wiring.Component):
             m.d.comb += sequencer.position.eq(self.position)
 
         def place(name: str, stage: Stage, clock: int, *, results_only: bool = False) -> Any:
-            """Add a stage whose data arrives on this clock."""
+            """Adds a stage whose data arrives on this clock, and connects its beat.
+
+            With `results_only`, it sees only the beats that finish a dot product.
+            """
             beat = beats[clock - stage.LEAD]
             m.submodules[name] = stage
             m.d.comb += stage.beat.eq(only(beat, beat.last_chunk) if results_only else beat)

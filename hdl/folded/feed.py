@@ -1,4 +1,4 @@
-"""What hands weights, biases and scales to the pipeline."""
+"""The base class of the two sources of weights, biases and scales: ROM, and a stream."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -20,9 +20,11 @@ def first_words(counts: Sequence[int]) -> list[int | None]:
 
 
 class Feed(Stage):
-    """`weights` follow `beat`, and `bias` and `scale` follow `scale_beat`, by `LEAD` clocks.
+    """Supplies each beat's weights to the array, and its biases and scales to the requantizer.
 
-    The weights of a paired array take one more.
+    `weights` comes `LEAD` clocks after `beat`, or one more in a paired array. `bias` and `scale`
+    are needed later in the pipeline, so they come `LEAD` clocks after a beat of their own,
+    `scale_beat`.
     """
 
     LEAD = 2 + READ_LATENCY
@@ -39,6 +41,7 @@ class Feed(Stage):
         )
 
     def deliver(self, m: Module, weight_word: Value, scale_word: Value) -> None:
+        """Unpacks the two words of `Parameters` onto the outputs."""
         work = self.plan.work
         split = len(self.bias) * self.plan.bias_bits
         drive(m, self.weights, unpack(weight_word, work.weight_bits))

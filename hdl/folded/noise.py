@@ -1,4 +1,4 @@
-"""Adds the noise of `Sampling` to a decoder's logits."""
+"""Adds Gumbel noise to a decoder's logits, so that their argmax is a sample from their softmax."""
 
 from operator import add
 from typing import Any
@@ -18,7 +18,7 @@ _GUMBEL_BITS = int(GUMBEL[-1]).bit_length()
 
 
 def draw(m: Module, seed: Value, position: Value, column: Value) -> Value:
-    """`sampling.draw`, a clock for each round."""
+    """The circuit for `sampling.draw`. It takes one clock for each round of the cipher."""
     x, y = (Cat(word, Const(0, WORD_BITS))[:WORD_BITS] for word in (position, column))
     for number in range(sampling.ROUNDS):
         key = seed.word_select(number % 2, WORD_BITS) ^ number
@@ -28,8 +28,11 @@ def draw(m: Module, seed: Value, position: Value, column: Value) -> Value:
 
 
 class Noise(Stage):
-    """From `start`, one generator fills a memory with a column's noise on each clock, while the
-    array works toward the logits. It takes no DSP block, and adds one clock to a pass."""
+    """Makes the noise ahead of time, while the array is still working toward the logits.
+
+    From `start`, one generator writes the noise for one logit to a memory on each clock. So the
+    stage takes no DSP block, and adds only one clock to a pass.
+    """
 
     LEAD = READ_LATENCY
 
@@ -46,7 +49,7 @@ class Noise(Stage):
 
     @staticmethod
     def settings(plan: Plan) -> dict[str, Any]:
-        """The ports that must rest during a pass."""
+        """The ports that must stay stable during a pass."""
         return {
             "position": In(range(plan.work.positions)),
             "temperature": In(TEMPERATURE_BITS),
@@ -59,13 +62,13 @@ class Noise(Stage):
 
     @staticmethod
     def bits(plan: Plan) -> int:
-        """Of the logits that are decided from."""
+        """The width of the logits after any noise is added."""
         bits = plan.jobs[-1].bits
         return max(bits, NOISE_BITS + 1) + 1 if plan.work.samples else bits
 
     @classmethod
     def ready(cls, columns: Any) -> Any:
-        """From `start` until the noise of so many columns can be read."""
+        """The clocks from `start` until the noise of the first `columns` logits can be read."""
         return 1 + cls._GENERATE_LATENCY + columns
 
     @staticmethod

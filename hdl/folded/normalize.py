@@ -33,7 +33,7 @@ _DIVIDE_LATENCY = MULTIPLY_LATENCY + 1 + NARROW_LATENCY
 
 
 def _total_range(job: Job) -> tuple[int, int] | None:
-    """The least and the most that a row of the job can total."""
+    """The least and the most that a row's sum of squares or of exponentials can be."""
     width = len(job.segments[0])
     if isinstance(job.row_op, Norm):
         largest = ((1 << job.bits) - 1) ** 2 if job.row_op.center else 1 << 2 * job.bits - 2
@@ -44,7 +44,11 @@ def _total_range(job: Job) -> tuple[int, int] | None:
 
 
 class Normalize(Stage):
-    """Takes centered rows, with any gaps. `o_beat` leads `o` by what a store needs."""
+    """Queues each centered row while it adds up the squares or the exponentials, and then divides.
+
+    It divides by multiplying with a reciprocal from a table. A row's groups need not arrive on
+    consecutive clocks. `o_beat` comes `Store.LEAD` clocks before `o`.
+    """
 
     LEAD = MASK_LATENCY
     MASKS = True
@@ -64,22 +68,23 @@ class Normalize(Stage):
 
     @classmethod
     def _weighed(cls, plan: Plan) -> int:
-        """From a beat to the values that get divided: exponentials, or the row itself."""
+        """The clocks from a beat until `_weigh` has its result."""
         return cls.LEAD + (1 + READ_LATENCY if plan.work.exps else 0) + 1
 
     @classmethod
     def _totalled(cls, plan: Plan) -> int:
+        """The clocks from the last beat of a row until its total is known."""
         squaring = MULTIPLY_LATENCY if "square" in plan.work.lane_multipliers else 0
         return cls._weighed(plan) + squaring + tree_depth(plan.shape.lanes) + 1
 
     @classmethod
     def _known(cls, plan: Plan) -> int:
-        """From the last beat of a row to its factor."""
+        """The clocks from the last beat of a row until the reciprocal of its total is known."""
         return cls._totalled(plan) + tree_depth(cls.total_bits(plan)) + 1 + READ_LATENCY + 1
 
     @classmethod
     def latency(cls, plan: Plan) -> int:
-        """From a row's last group in to its first group out."""
+        """The clocks from a row's last group in to its first group out."""
         return cls._known(plan) + _DIVIDE_LATENCY - cls.LEAD
 
     @classmethod
@@ -127,13 +132,15 @@ class Normalize(Stage):
         return lookup(m, beats[clock - 1].job, roots, name)
 
     def _weigh(self, m: Module, beats: Timeline) -> list[Value]:
+        """The values to divide: a softmax's exponentials, or a norm's row. Masked lanes are 0."""
         exps, last = self.plan.work.exps, self._weighed(self.plan) - 1
         values = list(self.i)
         if exps:
             number = lookup(m, beats[self.LEAD].job, exps.numbers, "exp_number")
             is_norm = self._is_norm(m, beats, last, "keeps_row")
             for lane, value in enumerate(self.i):
-                # Entry 1 is the lowest score that the table holds.
+                # The index is a negative number's low bits, so entry 1 is the lowest score in the
+                # table. Any lower score gets that entry too.
                 index = Mux(value <= -(1 << exps.index_bits), 1, value & (1 << exps.index_bits) - 1)
                 index = register(m, index, f"exp_index_{lane}")
                 exp = read_table(m, self.plan, exps, number, index, f"exp_{lane}")
@@ -143,6 +150,7 @@ class Normalize(Stage):
         return registers(m, masked, "weight")
 
     def _total(self, m: Module, platform: Any, beats: Timeline, weights: list[Value]) -> Value:
+        """The row's running sum. A softmax shares a norm's squarer, by multiplying with 1."""
         plan, terms = self.plan, list(weights)
         if "square" in plan.work.lane_multipliers:
             is_norm = self._is_norm(m, beats, self._weighed(plan), "squares")
@@ -164,7 +172,11 @@ class Normalize(Stage):
         return total
 
     def _invert(self, m: Module, beats: Timeline, total: Value) -> tuple[Value, int, Value]:
-        """The factor, and its shift as a constant plus a signal, held while the row replays."""
+        """The reciprocal of the total or of its root, as a factor and a right shift.
+
+        The shift is a constant plus a signal. The factor and that signal stay stable while the row
+        leaves the queue.
+        """
         plan, tables = self.plan, self.plan.work.reciprocals
         mantissa, zeros = normalize(m, total, "mantissa")
         clock = self._totalled(plan) + len(zeros)

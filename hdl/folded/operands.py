@@ -1,4 +1,4 @@
-"""Selects the two sides of each product."""
+"""The multiplexers that select the array's two operands."""
 
 from typing import Any
 
@@ -18,10 +18,11 @@ SELECT_LATENCY = 1
 
 
 class Left(Stage):
-    """A chunk of a stored row, or of a token's features. Columns past the end are zero.
+    """Selects the left operand: a chunk of a stored row, of the input, or of a token's features.
 
-    `token`, or a chunk of the input's `row`, comes one clock before `stored`. An embedding that
-    picks gets its token's weights in the first column.
+    Columns past the end of the row are zero. `token` and the input's `row` come one clock before
+    `stored`. If the embedding is looked up (`Product.picks`), only the first column is nonzero, and
+    the feed puts the token's weights opposite it.
     """
 
     LEAD = 4
@@ -42,7 +43,8 @@ class Left(Stage):
         products = [job.product for job in self.plan.jobs]
         embeds = [p.left if p and isinstance(p.left, Embed) else None for p in products]
 
-        # Padding within a row meets zero weights; the end of a row may meet stale keys.
+        # Padding inside a row is multiplied by zero weights. Padding at its end may be multiplied
+        # by stale keys or values, so it must be set to zero here.
         tails = [shape.real_lanes(p.depth, shape.depth_for(p)) if p else None for p in products]
         depths = [
             shape.depth_for(p) * (not isinstance(p.left, Embed)) if p else None for p in products
@@ -74,7 +76,10 @@ class Left(Stage):
         return m
 
     def _ends_row(self, m: Module, beats: Timeline) -> Value:
-        """Whether `beats[3]` has a row's last columns. A short span stops before them."""
+        """Whether `beats[3]` is the chunk with a row's last columns, which may need masking.
+
+        A decoder that attends to only part of its context stops at an earlier, whole chunk.
+        """
         plan = self.plan
         if len(plan.spans) == 1 or plan.work.positions % plan.shape.multiplier_columns == 0:
             return beats[3].last_chunk
@@ -85,6 +90,8 @@ class Left(Stage):
         return beats[3].last_chunk & ~(is_short & lookup(m, beats[2].job, mixes, "mixes"))
 
     def _features(self, m: Module, beats: Timeline, embeds: list[Embed | None]) -> list[Value]:
+        """The chunk's inputs to an embedding: a bit each, for whether the token has that
+        feature."""
         depth = self.plan.shape.depth
         if self.plan.work.reads_rows:
             return [Value.cast(0)] * depth
@@ -111,10 +118,11 @@ class Left(Stage):
 
 
 class Right(Stage):
-    """Weights, or the keys or values that attention stored.
+    """Selects the right operand: weights, or the keys or values that attention stored.
 
-    A paired array gets zeros in half of its columns whenever no bias can take out the products of
-    its pairs: in attention, and in an embedding that picks.
+    A paired array adds the product of each pair of right operands to its sums, and only a constant
+    bias can cancel that. So in attention, and in an embedding that is looked up, one of each pair
+    is set to zero.
     """
 
     LEAD = 2

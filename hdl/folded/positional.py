@@ -15,9 +15,10 @@ from loopwire.hdl.units.pipeline import drive, lookup, register, registers, time
 
 
 class Positional(Stage):
-    """Puts the position's own in place of what the feed gives, which is the same in every pass.
+    """Replaces the feed's biases and scales by those of the current position, where they differ.
 
-    They stay on chip even if weights are streamed, as a stream would have to carry all positions.
+    The feed gives the same words in every pass. These tables stay on the chip even if weights are
+    streamed, because a stream would have to carry all positions in every pass.
     """
 
     LEAD = 2 + READ_LATENCY
@@ -35,6 +36,7 @@ class Positional(Stage):
 
     @staticmethod
     def _counts(plan: Plan, kind: str) -> list[int]:
+        """For each job, its words in the table of this kind."""
         jobs = zip(plan.work.positional[kind].arrays, plan.groups, strict=True)
         return [0 if array is None else groups * plan.work.positions for array, groups in jobs]
 
@@ -63,11 +65,12 @@ class Positional(Stage):
         return m
 
     def _place(self, m: Module) -> Value:
-        """Of the beat's word among those of its job."""
+        """The offset of the beat's word from the first word of its job."""
         offset = times(self.beat.group, self.plan.work.positions) + self.position
         return register(m, offset, "offset")
 
     def _read(self, m: Module, beats: Timeline, kind: str, place: Value) -> list[Value]:
+        """Each lane's bias or scale at the current position."""
         plan, (arrays, bits) = self.plan, self.plan.work.positional[kind]
         counts, shape = self._counts(plan, kind), self.memories(plan)[kind]
         words = [

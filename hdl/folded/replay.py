@@ -1,4 +1,4 @@
-"""Holds rows back until something about the whole row is known."""
+"""What `Center` and `Normalize` share: a queue for rows, and the mask of the lanes that count."""
 
 from typing import Any
 
@@ -15,8 +15,9 @@ from loopwire.model.integer_ops import Attention
 
 
 class Replay(Stage):
-    """A queue of groups. The last beat of a row, on `beat`, sends that row out again unbroken.
+    """A queue that holds a row's groups until its maximum, its mean or its total is known.
 
+    When a row's last beat arrives on `beat`, the queue sends that row out on consecutive clocks.
     `o_beat` starts `LEAD + 1` clocks after `beat`, and `o` follows it by `READ_LATENCY` clocks.
     """
 
@@ -35,7 +36,8 @@ class Replay(Stage):
 
     @staticmethod
     def memory(plan: Plan, *, bits: int, wait: int) -> MemoryShape:
-        """Room for a row, and for the `wait` clocks from its last push to its `beat`."""
+        """The queue's RAM. It holds the longest row, and what else is pushed in the `wait` clocks
+        between that row's last `push` and its `beat`."""
         longest = max(n for n, used in zip(plan.groups, plan.work.dividers, strict=True) if used)
         return plan.ram(
             1 << ceil_log2(longest + wait + Replay.LATENCY - 1), plan.shape.lanes * bits
@@ -55,7 +57,7 @@ class Replay(Stage):
         ]
         drive(m, self.o, unpack(ram.read_data[0], bits))
 
-        # Counting rows and groups anew spares the stages before this from carrying them.
+        # The row and the group are counted again here, so earlier stages need not carry them.
         plan, go = self.plan, Timeline(m, self.beat)[self.LEAD]
         used = plan.work.dividers
         first_rows = [
@@ -96,7 +98,10 @@ MASK_LATENCY = 2
 
 
 def lane_mask(m: Module, stage: Stage, beats: Timeline, start: int) -> list[Value]:
-    """Which lanes of `beats[start]` are neither padding nor hidden from attention."""
+    """A bit for each lane of `beats[start]`, `MASK_LATENCY` clocks later.
+
+    It is 0 where the lane is padding, or a key that attention must not see.
+    """
     plan = stage.plan
     beat, later = beats[start], beats[start + 1]
     causal = [isinstance(job.row_op, Attention) and job.row_op.causal for job in plan.jobs]
@@ -112,7 +117,7 @@ def lane_mask(m: Module, stage: Stage, beats: Timeline, start: int) -> list[Valu
         mask = [Const(1)] * plan.shape.lanes
 
     def up_to(last: Value, jobs: list[bool], name: str) -> list[Value]:
-        """The mask with no key after `last`, in these jobs."""
+        """The mask, with the keys after position `last` also hidden in these jobs."""
         applies = lookup(m, beat.job, jobs, f"{name}_applies")
         group, last_lane = divide(m, last, plan.shape.lanes, name)
         return [

@@ -16,9 +16,10 @@ from loopwire.hdl.units.pipeline import delay, lookup, named, register
 
 
 class RomFeed(Feed):
-    """Jobs go row by row, so each row reads its job's words in order.
+    """Jobs go row by row here, so each row reads all of its job's words in order.
 
-    An embedding that picks needs one weight a lane in each clock, so it has a narrow memory.
+    An embedding that is looked up (`Product.picks`) needs only one weight for each lane on a clock,
+    so its weights have a narrow ROM of their own.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -27,7 +28,7 @@ class RomFeed(Feed):
 
     @staticmethod
     def _word_memories(parameters: Parameters) -> list[MemoryShape]:
-        """Those of the weights, side by side, and that of the scales."""
+        """The weights' ROM, which a paired array cuts into regions, and last the scales' ROM."""
         plan = parameters.plan
         weights = plan.rom(max(1, sum(parameters.weight_counts)), parameters.weight_word_bits)
         if not plan.spares_weights:
@@ -83,7 +84,7 @@ class RomFeed(Feed):
         return m
 
     def _picked(self, m: Module, beats: Timeline, word: Value) -> Value:
-        """The weight word, with the token's weights in its first column if the job picks."""
+        """The weight word. In an embedding, each lane's first weight becomes that of the token."""
         plan, counts = self.plan, self.parameters.column_counts
         shape, bits = self._column_memory(self.parameters), plan.work.weight_bits
         jobs = [job for job, count in zip(plan.jobs, counts, strict=True) if count]
@@ -111,7 +112,11 @@ class RomFeed(Feed):
         name: str,
         steps: tuple[Value, int] | None = None,
     ) -> Value:
-        """`steps` are the first word after the job's base, and the distance to the next."""
+        """An address that goes to the job's base on `restart`, and advances with each later beat.
+
+        `steps` is the offset of the first word from the base, and the stride. They default to 0 and
+        1.
+        """
         base = lookup(m, beats[0].job, bases, f"{name}_base")
         address = Signal(range(memory.depth), name=f"{name}_address", reset_less=True)
         first, stride = (base + steps[0], steps[1]) if steps else (base, 1)

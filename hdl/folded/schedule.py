@@ -15,10 +15,13 @@ from loopwire.model.op import Integers
 
 
 class Schedule:
-    """Clocks count from the first beat, as if a stream of weights never ran dry.
+    """A static schedule, in clocks from the first beat of a pass.
 
-    A stall only widens the distance between two beats, so it breaks nothing that holds here.
-    A decoder has a schedule for each `span` of its plan; the default is the whole context.
+    `starts` has each job's first clock, and `waits` the idle clocks before it. Streamed weights are
+    assumed to arrive in time. If they are late, beats only move further apart, so no job reads a
+    result too early.
+
+    A decoder has a schedule for each `span` of its plan. The default is the whole context.
     """
 
     def __init__(self, plan: Plan, span: int | None = None) -> None:
@@ -28,11 +31,12 @@ class Schedule:
         self.starts: list[int] = []
         self.waits: list[int] = []
         self._readable: dict[tuple[Role, Tensor], Integers] = {}
-        """When each row can be read; or in a decoder, which has one row, each group."""
+        """For each tensor, when each row can be read. A decoder has one row, so there it is each
+        group."""
         self._half_written: set[tuple[Role, Tensor]] = set()
         self._port_free: dict[str, int] = {}
         self._row_unit = (-1, 0)
-        """When the last row so far has entered the divider, and its groups."""
+        """When the latest row finished entering `Normalize`, and how many groups it had."""
         end = 0
         for index, job in enumerate(plan.jobs):
             beats = job.rows * self.groups[index] * self.chunks[index]
@@ -43,7 +47,7 @@ class Schedule:
             end = start + beats
 
     def at(self, position: int) -> "Schedule":
-        """That of the pass whose last row is at this position."""
+        """The schedule of the pass whose last row is at this position."""
         span = next(span for span in self.plan.spans if position < span)
         if span not in self._by_span:
             self._by_span[span] = Schedule(self.plan, span)
@@ -53,14 +57,17 @@ class Schedule:
         return [self.at(span - 1).waits for span in self.plan.spans]
 
     def issued(self, index: int, rows: Integers | int, groups: Integers | int) -> Integers:
-        """From the job's start to the last beat of these results. Rows count from its first."""
+        """The clocks from job `index`'s start to the beats that finish these groups of these rows.
+
+        Rows are counted from the job's first.
+        """
         job, count, chunks = self.plan.jobs[index], self.groups[index], self.chunks[index]
         by_group = self.plan.work.by_group(job)
         order = groups * job.rows + rows if by_group else rows * count + groups
         return np.asarray((order + 1) * chunks - 1)
 
     def _centered(self, index: int, rows: Integers | int, groups: Integers | int) -> Integers:
-        """From the job's start to when these results enter the second half of the row unit."""
+        """The clocks from the job's start until these results enter `Normalize`."""
         if not Center.holds(self.plan.jobs[index]):
             return self.issued(index, rows, groups) + self.timing.rows + 1
         whole = self.issued(index, rows, self.groups[index] - 1)
@@ -69,17 +76,18 @@ class Schedule:
     def written(
         self, index: int, memory: str, rows: Integers | int, groups: Integers | int
     ) -> Integers:
-        """From the job's start to when these results are at the memory's write port."""
+        """The clocks from the job's start until these results are at the memory's write port."""
         if self.plan.placement.destinations[index][memory].from_row_op:
             whole = self._centered(index, rows, self.groups[index] - 1)
             return whole + self.timing.normalize + groups + Store.WRITE_LATENCY
         return self.issued(index, rows, groups) + self.timing.stored[memory] + Store.WRITE_LATENCY
 
     def decided(self, rows: Integers | int) -> Integers:
-        """When these tokens are written."""
+        """The clocks of the pass on which these rows' tokens are written."""
         return self.starts[-1] + self.issued(-1, rows, self.groups[-1] - 1) + self.timing.token
 
     def _bounds(self, index: int) -> list[int]:
+        """The earliest start that each of the job's operands and resources allows."""
         job, groups = self.plan.jobs[index], self.groups[index]
         bounds = [0]
         for role, tensor in job.reads():
@@ -94,7 +102,7 @@ class Schedule:
             first_write = self.written(index, memory, 0, 0)
             bounds.append(self._port_free.get(memory, 0) - int(first_write))
         if self.plan.work.dividers[index]:
-            # The row unit takes in one row at a time, and sends out one at a time.
+            # `Normalize` takes in one row at a time, and sends out one at a time.
             entered, width = self._row_unit
             bounds.append(entered + 1 - int(self._centered(index, 0, 0)))
             bounds.append(entered + width - int(self._centered(index, 0, groups - 1)))
@@ -106,7 +114,7 @@ class Schedule:
         return bounds
 
     def _first_reads(self, index: int, role: Role, tensor: Tensor) -> Integers:
-        """From the job's start to when it first reads each part that `_readable` tells apart."""
+        """The clocks from the job's start to its first read of each row or group in `_readable`."""
         if self.plan.work.appends:
             each = np.arange(len(self._readable[role, tensor]))
             if role in LEFT_ROLES:
@@ -116,13 +124,14 @@ class Schedule:
         return first_results - (self.chunks[index] - 1 if role in LEFT_ROLES else 0)
 
     def _record(self, index: int) -> None:
+        """Notes when the job's results can be read, and when it frees the write ports."""
         job, start, last = self.plan.jobs[index], self.starts[index], self.groups[index] - 1
         appends = self.plan.work.appends
         for memory, place in self.plan.placement.destinations[index].items():
             rows, groups = np.arange(job.rows), np.arange(last + 1) if appends else last
             done = start + self.written(index, memory, rows, groups) + 1
             if appends and place.first_group:
-                # Heads write one tensor in turn.
+                # The heads write one tensor in turn, so keep the earlier heads' times.
                 earlier = self._readable[place.role, place.tensor][: place.first_group]
                 done = np.concatenate([earlier, done])
             self._port_free[memory] = int(done[-1])
@@ -136,14 +145,16 @@ class Schedule:
 
     @property
     def cycles(self) -> int:
-        """From the engine's `start` to its `done`. An estimate if weights are streamed."""
+        """The clocks from the engine's `start` to its `done`; an estimate if weights are
+        streamed."""
         unstalled = Sequencer.LATENCY + int(self.decided(self.plan.jobs[-1].rows - 1))
         return unstalled + sum(self.stalls())
 
     def stalls(self) -> list[int]:
-        """The clocks that each job waits for streamed weights, given a word on every clock.
+        """The clocks that each job waits for streamed weights, if a word is offered on every clock.
 
-        A record loads while the one before it is in use.
+        Each record of the stream loads while the one before it is in use, so a job waits only where
+        loading takes longer than using.
         """
         stalls = [0] * len(self.plan.jobs)
         if not self.plan.work.streamed:

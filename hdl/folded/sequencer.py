@@ -1,4 +1,4 @@
-"""Walks through the jobs, one beat per clock."""
+"""The engine's control unit, which walks through the jobs and issues one beat per clock."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,10 @@ from loopwire.hdl.units.pipeline import lookup, register
 
 
 class _Counter:
-    """Counts from `low` to `high` and wraps. Its flags are registers, to keep the loop short."""
+    """Counts from `low` to `high` and wraps. `load` restarts it with new bounds.
+
+    `first` and `last` are registers, which keeps the comparisons off the critical path.
+    """
 
     def __init__(self, m: Module, like: Value, low: Value, high: Value, load: Value, name: str):
         self.value = Signal(len(like), name=name, reset_less=True)
@@ -33,18 +36,19 @@ class _Counter:
 
 
 class Sequencer(wiring.Component):
-    """After `start`, issues each job's beats once its wait is over.
+    """After `start`, idles for each job's wait and then issues the job's beats.
 
-    A beat that needs new scales stalls until `scales_ready`, and then pulses `scales_taken`.
-    A decoder's beats are all in the row at `position`, which also selects the span. `waits`
-    has each job's wait for each of the plan's spans.
+    `waits` has each job's wait, for each of the plan's spans. A decoder's beats are all in the row
+    at `position`, which also selects the span. If weights are streamed, a beat that needs a new
+    record of the stream stalls until `scales_ready`, and then pulses `scales_taken`.
     """
 
     LATENCY = 2
-    """From `start` to the first beat of a job that does not wait."""
+    """The clocks from `start` to the first beat, if the first job has no wait."""
 
     SHORTEST_JOB = 2
-    """In clocks with its wait; the next job's settings take that long to look up."""
+    """The fewest clocks for a job and its wait. Looking up the next job's settings takes that
+    long."""
 
     def __init__(self, plan: Plan, waits: Sequence[Sequence[int]]) -> None:
         self._plan, self._waits = plan, waits

@@ -15,7 +15,10 @@ from loopwire.hdl.units.pipeline import Choice, lookup, register
 
 
 class SharedColumns(Positional):
-    """A word holds all of a position's columns, and each lane picks its own, or the opposite."""
+    """The compact form of `Positional`. One wide word holds all of a position's distinct columns.
+
+    Each lane has a multiplexer that selects its column from that word, or the column's negative.
+    """
 
     @classmethod
     def memories(cls, plan: Plan) -> dict[str, MemoryShape]:
@@ -26,7 +29,8 @@ class SharedColumns(Positional):
         }
 
     def _place(self, m: Module) -> Value:
-        return self.position  # It rests through a pass, so its word may take any time.
+        # The position is stable during a pass, so the ROM's latency does not matter.
+        return self.position
 
     def _read(self, m: Module, beats: Timeline, kind: str, place: Value) -> list[Value]:
         plan, bits = self.plan, self.plan.work.positional[kind].bits

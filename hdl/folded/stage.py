@@ -16,7 +16,10 @@ NARROW_LATENCY = 3
 
 
 def beat_layout(plan: Plan) -> data.StructLayout:
-    """A beat is one clock of one job: a chunk of inputs toward a group of outputs in one row."""
+    """The fields of a beat, which say what one clock's data is: its job, row, group and chunk.
+
+    `new_scales` marks the beats of a result that needs the next record of streamed weights.
+    """
     flags = ("first_chunk", "last_chunk", "first_group", "last_group", "first_row", "new_scales")
     counts = {
         "job": len(plan.jobs),
@@ -39,14 +42,14 @@ def lanes(plan: Plan, flow: Any, bits: int) -> Any:
 
 
 class Stage(wiring.Component):
-    """A part of the pipeline. It looks up its own settings by the job in `beat`.
+    """A part of the pipeline. It looks up its own settings by the job number in `beat`.
 
-    `beat` comes `LEAD` clocks before the data that it describes, to leave time for that.
+    To leave time for that, `beat` comes `LEAD` clocks before the data that it describes.
     """
 
     LEAD = 0
     MASKS = False
-    """Whether it must know `last_key`, the last position before an input's padding."""
+    """Whether the stage needs the port `last_key`, the last position before an input's padding."""
 
     def __init__(self, plan: Plan, **members: wiring.Member) -> None:
         self.plan = plan
@@ -56,10 +59,11 @@ class Stage(wiring.Component):
 
 
 def narrow(m: Module, shifted: list[Value], bits: Choice[int], name: str) -> list[Value]:
-    """Round and saturate values that were shifted by one less than the whole amount.
+    """Rounds and saturates to `bits` bits. The values have been shifted by all but the last bit.
 
-    It takes `NARROW_LATENCY` clocks, and reads `bits` in the second. The high bits are tested
-    beside the rounding, whose own carry can then overflow only into the sign.
+    It takes `NARROW_LATENCY` clocks, and reads `bits` in the second. For speed, the high bits are
+    tested for overflow in parallel with the rounding. The rounding's own carry can then overflow
+    only into the sign bit, which is tested afterwards.
     """
     widest = max(bits.options)
     high = bits.pick(lambda width: Const(-1 << width - 1, signed(widest)))
@@ -83,6 +87,6 @@ def saturate_to(value: Value, bits: Choice[int]) -> Value:
 def read_table(
     m: Module, plan: Plan, tables: Tables, number: Value, index: Value, name: str
 ) -> Value:
-    """An entry of one of the tables, `READ_LATENCY` clocks later."""
+    """Entry `index` of table `number`, `READ_LATENCY` clocks later."""
     address = Cat(index[: tables.index_bits], number)
     return read_rom(m, plan.table(tables), tables.words.tolist(), address, name).as_signed()

@@ -15,20 +15,22 @@ from loopwire.hdl.units.memory import READ_LATENCY, Ram, pack, unpack
 from loopwire.hdl.units.pipeline import Choice, copy, delay, divide, drive, lookup, register, times
 
 _TABULATED_BITS = 5
+"""For a group number this narrow, a table replaces the adders that multiply it by a stride."""
 
 
 class Store(Stage):
-    """Writes the results that belong here, and reads the word that `read_beat` needs.
+    """Writes the results that belong in this memory, and reads the word that `read_beat` needs.
 
-    `beat` describes `result`, and `row_beat` describes `row_result`. The schedule keeps the two
-    from writing in the same clock.
+    Results come from two places. `beat` describes `result`, from the main pipeline, and `row_beat`
+    describes `row_result`, from a norm or a softmax. The schedule keeps the two from writing on the
+    same clock.
     """
 
     LEAD = 4
     WRITE_LATENCY = 1
-    """From the data to the memory's write port."""
+    """The clocks from a result to the RAM's write port."""
     ADDRESS_LATENCY = 2
-    """From `read_beat` to the memory's read port."""
+    """The clocks from `read_beat` to the RAM's read port."""
     READ_LATENCY = ADDRESS_LATENCY + READ_LATENCY
 
     def __init__(self, plan: Plan, memory: str) -> None:
@@ -46,8 +48,8 @@ class Store(Stage):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        # Keys lie by their multipliers. A paired array takes them a clock late, and they are
-        # written as much later, so the schedule need not know.
+        # The keys' banks lie beside their multipliers, all over the chip. A paired array reads them
+        # a clock late, and they are also written a clock late, so the schedule is the same.
         spread = self.plan.shape.paired and self._memory == "keys"
         m.submodules.ram = ram = Ram(self.plan.store(self._memory), spread=spread)
         self._write(m, ram)
@@ -91,6 +93,8 @@ class Store(Stage):
         most_banks = max(tiling.banks for tiling in tilings.options)
 
         def locate(tiling: Tiling) -> Value:
+            """The circuit for `Tiling.locate`: an enable for each bank, and above those the
+            word."""
             name = f"tile_{tiling.rows}x{tiling.groups}"
             strip, across = divide(m, group, tiling.groups, f"{name}_group")
             start = times(strip, tiling.stride)
@@ -122,10 +126,10 @@ class Store(Stage):
             drive(m, ram.write_data, [write_data] * len(ram.write_data))
 
     def _spread(self, m: Module, ram: Ram, enable: Value, word: Value, turns: Value) -> None:
-        """A key lies along one lane of the array, and a value across all lanes.
+        """Writes a key along one lane of the array, or a value across all lanes if it `turns`.
 
-        Turning values as they are written takes a bus; turning them as they are read would take
-        a long wire for every bit of every multiplier.
+        Transposing the values as they are written takes one shared bus. Transposing them as they
+        are read would take a long wire for every bit of every multiplier.
         """
         lanes, depth = self.plan.shape.lanes, self.plan.shape.multiplier_columns
         turning = [copy(m, turns, f"turns_{lane}") for lane in range(lanes)]

@@ -16,10 +16,14 @@ from loopwire.hdl.units.pipeline import delay, lookup, register
 
 
 class StreamFeed(Feed):
-    """Loads one group's weights into half a buffer while the array works from the other half."""
+    """A double buffer: it loads one group's weights while the array works from the previous ones.
+
+    `scales_ready` says that a whole record has arrived, and the sequencer answers with
+    `scales_taken` as it starts to use it.
+    """
 
     RESUME_CLOCKS = 5
-    """From taking a record to the first piece of the next."""
+    """The clocks from `scales_taken` until the first piece of the next record is accepted."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(
@@ -53,10 +57,12 @@ class StreamFeed(Feed):
         return m
 
     def _receive(self, m: Module, tiles: Ram, released: Value, copied: Value) -> Value:
-        """Fill the buffer and return the register that holds the next scale word.
+        """Fills the buffer from the stream, and returns the register that holds the next scale
+        word.
 
-        A record's weights wait until the record before is `released` to the array, which frees
-        the other half. Its scales wait until those before are `copied` out of the register.
+        A record's weights wait until the previous record is `released` to the array, which frees
+        the other half of the buffer. Its scales wait until the previous ones are `copied` out of
+        the register.
         """
         parameters = self.parameters
         in_scales, may_load, may_shift = Signal(), Signal(init=1), Signal(init=1)
@@ -92,7 +98,8 @@ class StreamFeed(Feed):
             with m.If(is_count):
                 m.d.sync += words_left.eq(piece)
             with m.If(last_piece):
-                # After a record's last weight word, or before a record that has none.
+                # The scales come next after a record's last weight word, or at once if the next
+                # record has no weights.
                 scales_next = words_left == ~in_scales
                 m.d.sync += [
                     in_scales.eq(scales_next),

@@ -19,7 +19,12 @@ def array_for(plan: Plan) -> type[Array]:
 
 
 class Timing:
-    """The engine is wired by these figures, and the schedule is computed from them."""
+    """The sums of the stages' latencies. The wiring and the schedule both use them, and so agree.
+
+    Each attribute is the clock on which the data that it names is ready. `stored`, `rows` and
+    `decision` are the clocks on which results leave for each memory, for a norm or a softmax, and
+    for the argmax.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.fetched = Store.READ_LATENCY
@@ -48,7 +53,7 @@ class Timing:
         }
         self.rows = self._tap([j for j, used in zip(jobs, plan.work.dividers, strict=True) if used])
         self.center = self.normalize = 0
-        """Each from a row's last group in to its first group out."""
+        """The latencies of these two stages, from a row's last group in to its first group out."""
         if any(plan.work.dividers):
             self.center, self.normalize = Center.latency(plan), Normalize.latency(plan)
 
@@ -59,8 +64,9 @@ class Timing:
         return self.combined if any(job.side is not None for job in jobs) else self.requantized
 
     def read_start(self, memory: str) -> int:
-        """When the store must see the beat, for its word to come when it is used."""
+        """When the memory's `Store` must get a beat, so that the word arrives as it is needed."""
         return (self.requantized if memory == "side" else self.fetched) - Store.READ_LATENCY
 
     def read_port(self, memory: str) -> int:
+        """When the address for that beat reaches the RAM itself."""
         return self.read_start(memory) + Store.ADDRESS_LATENCY

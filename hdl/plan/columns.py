@@ -1,4 +1,7 @@
-"""Values by position that many columns have in common, as rotary heads do their angles."""
+"""Finds the repeated columns in biases and scales that depend on the position.
+
+All heads of a rotary embedding use the same angles, so each column need be stored only once.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,9 +13,10 @@ from loopwire.model.op import Integers
 
 
 class Columns(NamedTuple):
-    """`table` has a row for each position, and no two columns that are equal or opposite.
+    """A `table` with a row for each position, in which no two columns are equal or opposite.
 
-    Per job, `sources` maps each column that it yields to a column of the table and a sign.
+    `sources` has a dictionary for each job. It maps each column that the job computes to a column
+    of the table, and to the sign with which to take it.
     """
 
     table: Integers
@@ -20,12 +24,13 @@ class Columns(NamedTuple):
 
 
 STEADY = -1, 0
-"""The source of a column that is the same at every position, and is left to the feed."""
+"""Marks a column that is the same at every position. The ordinary feed of scales supplies it."""
 
 
 def distinct_columns(
     jobs: Iterable[Job], arrays: Iterable[Integers | None], *, keeps_steady: bool
 ) -> Columns:
+    """Merges the jobs' arrays. Constant columns enter the table only if it `keeps_steady` ones."""
     known: dict[bytes, tuple[int, int]] = {}
     table: list[Integers] = []
 

@@ -1,4 +1,5 @@
-"""The folded engine's unit of work."""
+"""Defines the job, which is the folded engine's unit of work, and the tensors that jobs
+exchange."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from loopwire.model.integer_ops import Add, Attention, Linear, Multiply, Norm, T
 from loopwire.model.op import Integers
 
 Segments = tuple[Integers, ...]
-"""Column numbers of a value. Each segment starts on a fresh group of lanes."""
+"""Some column numbers of a value, in runs. Each run is padded so that the next starts at lane 0."""
 
 
 class Role(Enum):
@@ -20,19 +21,23 @@ class Role(Enum):
 
     INPUTS = "inputs"
     NORMALIZED = "normalized"
-    """Inputs that the row unit writes, in a memory of their own."""
+    """The results of norms and softmaxes, if they have a memory of their own
+    (`Options.overlap`)."""
     KEYS = "keys"
     VALUES = "values"
     SIDE = "side"
+    """The second operand of a residual sum or of a gate, which bypasses the array."""
 
     @property
     def memory(self) -> str:
+        """The name of the memory that holds tensors of this role. Keys and values share one."""
         return "keys" if self is Role.VALUES else self.value
 
 
 LEFT_ROLES = Role.INPUTS, Role.NORMALIZED
+"""The roles in which a tensor is the left operand of the array."""
 CACHED_ROLES = Role.KEYS, Role.VALUES
-"""What a decoder keeps from pass to pass."""
+"""The roles that make up a decoder's KV cache, and so are kept from pass to pass."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,11 +52,11 @@ class Tensor:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Product:
-    """`requantizer(left @ right.T)`, or `left @ right` if the right side is attention's values.
+    """A matrix product, `requantizer(left @ right.T)`. Attention's values are not transposed.
 
-    Weights and the requantizer cover all columns of the value; a job takes those it yields.
-    The left side is an op if that reads the graph's input, which the loop holds.
-    An embedding that `picks` reads only its token's column of weights, from a memory of its own.
+    `right` is a tensor in attention, and otherwise the weights. `left` is a tensor too, except in
+    the first layer: there it is the op itself, which reads the graph's input from the loop. The
+    weights and the requantizer cover all columns of the value, though a job may compute only some.
     """
 
     left: Tensor | Linear
@@ -59,8 +64,10 @@ class Product:
     right_role: Role | None = None
     requantizer: Requantizer
     picks: bool = False
+    """Whether this is an embedding that looks up its token's weights in a memory of their own,
+    instead of multiplying the whole matrix by a one-hot vector."""
     op: str = ""
-    """The matrix or the attention that it is part of. A copy or a rotation has none."""
+    """The name of the op that this product computes. It is empty for a copy or a rotation."""
 
     @property
     def depth(self) -> Segments:
@@ -75,17 +82,19 @@ class Product:
 
     @property
     def per_row(self) -> bool:
-        """Whether bias or scale differs by position."""
+        """Whether the bias or the scale differs from one position to the next."""
         return self.requantizer.bias.ndim == 2 or self.requantizer.scale.ndim == 2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
-    """One trip through the pipeline for the last `rows` rows. Every stage is optional:
+    """One trip through the pipeline, which computes the columns `segments` of the last `rows` rows.
 
-    product -> combine with side -> table -> result -> row op -> row result
+    Each of these stages is optional, and the *row op* is a norm, a softmax or an argmax:
 
-    Without a product, the side tensor enters alone.
+        product -> combine with side -> table -> result -> row op -> row result
+
+    A job without a product feeds its `side` tensor to the later stages unchanged.
     """
 
     value: str
@@ -93,25 +102,26 @@ class Job:
     bits: int
     rows: int
     later_rows: int = 0
-    """So many rows at the end are left to a later job, and come after this job's `rows`."""
+    """How many rows at the end are left to a later job. This job's `rows` come just before them."""
     product: Product | None = None
     side: Tensor | None = None
     combine: Add | Multiply | None = None
     table: Table | None = None
     result: Tensor | None = None
     first_segment: int = 0
-    """Where in `result` the job's columns go."""
+    """The segment of `result` at which the job starts to write. Each head writes its own."""
     row_op: Norm | Attention | Argmax | None = None
     row_result: Tensor | None = None
 
     @property
     def op(self) -> str:
-        """The op whose cycles these are. What follows a product shares the product's cycles."""
+        """The op to which reports charge the job's cycles. Ops fused after a product cost none."""
         if self.product is None:
             return self.row_op.name if self.row_op else self.value
         return self.product.op or self.value
 
     def reads(self) -> Iterator[tuple[Role, Tensor]]:
+        """Each stored tensor that the job reads, with the role in which it does."""
         if self.product is not None:
             if isinstance(self.product.left, Tensor):
                 yield self.product.left.left_role, self.product.left

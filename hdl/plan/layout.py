@@ -8,6 +8,7 @@ from loopwire.hdl.plan.jobs import Job, Product, Role, Segments
 from loopwire.model.op import Integers
 
 PADDING = -1
+"""The column number of a lane that holds no real column."""
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -16,9 +17,10 @@ def ceil_div(count: int, size: int) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Tiling:
-    """A memory word holds `rows` by `groups` groups, each in a bank of its own.
+    """How a tensor lies in memory. A word holds `rows` rows of `groups` groups, one to each bank.
 
-    With one position, every row lies in the same place.
+    The words for all positions of those groups follow each other, and are called a *strip*. If
+    `positions` is 1, only one row is stored, and each new row replaces it.
     """
 
     rows: int
@@ -31,14 +33,15 @@ class Tiling:
 
     @property
     def stride(self) -> int:
-        """How many words one strip of `groups` groups takes for all positions."""
+        """The words in one strip."""
         return ceil_div(self.positions, self.rows)
 
     def words(self, groups: int) -> int:
         return ceil_div(groups, self.groups) * self.stride
 
     def locate(self, row: Integers, group: Integers) -> tuple[Integers, Integers]:
-        """The word, counted from the tensor's first, and the bank."""
+        """The word, counted from the tensor's first, and the bank that hold this group of this
+        row."""
         row = row % self.positions
         word = group // self.groups * self.stride + row // self.rows
         return word, row % self.rows * self.groups + group % self.groups
@@ -46,11 +49,11 @@ class Tiling:
 
 @dataclass(frozen=True, kw_only=True)
 class ArrayShape:
-    """Each clock, the array sums `depth` products for each of `lanes` outputs.
+    """On each clock, the array adds `depth` products to each of `lanes` dot products.
 
-    A *group* is `lanes` output columns, and a *chunk* is `depth` input columns. A `paired`
-    array makes two products with each multiplier, but only with constant weights. Attention
-    gets chunks half as deep there, which suits its narrow heads.
+    A *group* is `lanes` output columns, and a *chunk* is `depth` input columns. A `paired` array
+    gets two products from each multiplier, but only if the weights are constants. In attention its
+    chunks are therefore half as deep, which suits narrow heads.
     """
 
     lanes: int
@@ -63,6 +66,7 @@ class ArrayShape:
 
     @property
     def multiplier_columns(self) -> int:
+        """The multipliers in each lane."""
         return self.depth >> self.paired
 
     def depth_for(self, product: Product) -> int:
@@ -77,13 +81,14 @@ class ArrayShape:
         return 1 if job.product is None or job.product.picks else self.chunks_in(job.product)
 
     def chunks_in(self, product: Product) -> int:
+        """How many chunks the product's input is cut into."""
         return ceil_div(self.groups(product.depth) * self.lanes, self.depth_for(product))
 
     def beats(self, job: Job) -> int:
         return job.rows * self.groups(job.segments) * self.chunks(job)
 
     def columns(self, segments: Segments, size: int | None = None) -> Integers:
-        """The column in each lane of each group, or of each chunk if `size` is the depth."""
+        """The column numbers as `[group, lane]`, or as `[chunk, input]` if `size` is the depth."""
 
         def padded(columns: Integers, multiple: int) -> Integers:
             return np.concatenate([columns, np.full(-len(columns) % multiple, PADDING)])
@@ -93,12 +98,13 @@ class ArrayShape:
         return padded(grouped, size).reshape(-1, size)
 
     def real_lanes(self, segments: Segments, size: int | None = None) -> int:
-        """A bit for each lane of the last group or chunk that is no padding."""
+        """A mask of the places in the last group, or chunk of `size`, that hold real columns."""
         last = self.columns(segments, size)[-1].tolist()
         return sum(1 << lane for lane, column in enumerate(last) if column != PADDING)
 
     def tiling(self, role: Role, positions: int) -> Tiling:
-        """Each role's word is exactly what the array reads of it in one clock."""
+        """The layout in which one word is exactly what the array reads of this role on one
+        clock."""
         per_chunk, attended = self.depth // self.lanes, self.multiplier_columns
         rows, groups = {
             Role.INPUTS: (1, per_chunk),

@@ -1,4 +1,4 @@
-"""An integer graph as a list of jobs."""
+"""Turns an integer graph into a list of jobs."""
 
 from collections import Counter
 from dataclasses import replace
@@ -28,15 +28,15 @@ from loopwire.model.op import Integers, Op, unsupported
 def lower(
     graph: Graph, *, fuse_products: bool, overlap: bool = False, appends: bool = False
 ) -> list[Job]:
-    """The jobs in the order they run.
+    """The graph's jobs, in the order in which they run.
 
-    A row op needs its input row by row. `fuse_products` says that products come in that order.
-    `overlap` spends memory to save waits: row results get a write port of their own, and a head's
-    values are stored beside its keys. If the engine `appends`, each job is for one row.
+    `fuse_products` says that a product finishes one row before it starts the next, so that a norm
+    can follow it in the same job. That is false if the weights are streamed. `overlap` and
+    `appends` are as in `Options`.
     """
     embeds = [op for op in graph.ops if isinstance(op, Embed)]
     one_hot = all(op.fields == (Field(size=graph.vocabulary),) for op in embeds)
-    # A stream brings all chunks in any case.
+    # Streamed weights all pass by in any case, so looking up one token's would save nothing.
     lowering = _Lowering(graph, overlap, picks=appends and fuse_products and one_hot)
     for op in graph.ops:
         lowering.add(op)
@@ -45,7 +45,7 @@ def lower(
 
 
 def field_segments(head: Argmax) -> Segments:
-    """A segment per field, except that neighbouring single bits share one."""
+    """The logits of each field of the token as a segment. Adjacent one-bit fields share one."""
     segments: list[Integers] = []
     for is_bit, run in groupby(spans(head.fields), key=lambda span: span[0].size == 2):
         columns = [np.arange(span.start, span.stop) for _, span in run]
@@ -54,7 +54,12 @@ def field_segments(head: Argmax) -> Segments:
 
 
 class _Lowering:
-    """A value with one reader stays an open job, so that the reader can extend or slice it."""
+    """Makes jobs from the ops, which are added in the graph's order.
+
+    The job of a value with only one reader stays `open`, which means that it is not yet in `jobs`.
+    The reader can then add a stage to it, or have it compute only some columns, and the value need
+    not be stored.
+    """
 
     def __init__(self, graph: Graph, overlap: bool, *, picks: bool) -> None:
         self.graph, self.overlap, self.picks = graph, overlap, picks
@@ -111,6 +116,7 @@ class _Lowering:
         return (np.arange(self.graph.shapes[name].width),)
 
     def blank(self, name: str) -> Job:
+        """A job of the value's size, with no stage yet."""
         bits, rows = self.graph.shapes[name].bits, self.graph.rows[name]
         return Job(value=name, segments=self.whole(name), bits=bits, rows=rows)
 
@@ -119,22 +125,25 @@ class _Lowering:
         return Tensor(value=value, segments=segments, bits=op.divider.bits, left_role=role)
 
     def load(self, tensor: Tensor, reader: Op) -> Job:
+        """A job that passes a stored tensor to the later stages, without using the array."""
         job = self.blank(tensor.value)
         return replace(
             job, segments=tensor.segments, rows=self.graph.rows[reader.name], side=tensor
         )
 
     def emit(self, job: Job) -> Tensor:
+        """Closes the job, and returns the tensor in which it stores its result."""
         result = Tensor(value=job.value, segments=job.segments, bits=job.bits)
         self.jobs.append(replace(job, result=result))
         return result
 
     def is_bare_product(self, name: str) -> bool:
+        """Whether the value is an open job that has a product and no later stage."""
         job = self.open.get(name)
         return job is not None and job.side is None and job.table is None
 
     def stored(self, name: str) -> Tensor:
-        """The whole value, in whatever segments it came."""
+        """The whole value as a stored tensor, in whatever segments it was computed."""
         if name in self.rotations:
             self.open[name] = self.rotate(self.rotations.pop(name), self.whole(name))
         if name in self.open:
@@ -142,13 +151,17 @@ class _Lowering:
         return self.tensors[name]
 
     def plain(self, name: str) -> Tensor:
-        """The whole value in one segment."""
+        """The whole value as a stored tensor of one segment. That may take a copy."""
         if len(self.stored(name).segments) > 1:
             self.tensors[name] = self.emit(self.piece(name, self.whole(name)))
         return self.tensors[name]
 
     def piece(self, name: str, segments: Segments) -> Job:
-        """A bare product that yields these columns: a slice of the value's own, or a copy."""
+        """A job that is only a product, and computes these columns of the value.
+
+        It is part of the value's own product if that is still open. Otherwise it copies the stored
+        value, by multiplying it with an identity matrix.
+        """
         if self.is_bare_product(name):
             return replace(self.open[name], segments=segments)
         source = self.stored(name)
@@ -160,7 +173,8 @@ class _Lowering:
         return replace(self.blank(name), segments=segments, product=copy)
 
     def rotate(self, op: Rotate, segments: Segments) -> Job:
-        """Two selections of the source, scaled by sine and cosine, and added."""
+        """A rotary embedding, as `x[partner] * sin` in one job and `x * cos` plus that in
+        another."""
         columns = np.concatenate(segments)
         needed = (np.union1d(columns, op.partner[columns]),)
         (name,) = op.inputs
@@ -177,13 +191,15 @@ class _Lowering:
         )
 
     def head(self, name: str, index: int, count: int) -> Tensor:
+        """The columns of one of `count` heads of the value, as a tensor of their own."""
         segments = (np.split(self.whole(name)[0], count)[index],)
         if name in self.rotations:
             return self.emit(self.rotate(self.rotations[name], segments))
         return self.emit(self.piece(name, segments))
 
     def attend(self, op: Attention) -> None:
-        """Head by head, so that only one head's keys, values and shares are ever stored."""
+        """Goes head by head, so that only one head's keys, values and softmax are stored at
+        once."""
         query, key, value = op.inputs
         positions, sharing = self.graph.positions, op.heads // op.kv_heads
         job = self.blank(op.name)
@@ -216,7 +232,8 @@ class _Lowering:
                     row_result=shares,
                 )
             )
-            # Computed here, the values hide the softmax's latency and take the keys' place.
+            # Computed after the scores, the values fill the wait for the softmax, and can reuse the
+            # keys' memory.
             if head % sharing == 0 and not self.overlap:
                 values = self.head(value, head // sharing, op.kv_heads)
             mix = Product(
@@ -230,12 +247,13 @@ class _Lowering:
 
 
 def _selection(source: Tensor, columns: Integers, requantizer: Requantizer) -> Product:
+    """A product whose output `i` is column `columns[i]` of the source, requantized."""
     weight = np.eye(len(columns), dtype=np.int8)[columns]
     return Product(left=source, right=weight, requantizer=requantizer)
 
 
 def _fuse_row_ops(jobs: list[Job], fuse_products: bool, appends: bool) -> list[Job]:
-    """Move each norm or argmax into the job that yields its input, where that is possible."""
+    """Moves each norm or argmax into the job that computes its input, where that is possible."""
     reads = Counter(read for job in jobs for read in job.reads())
     fused: list[Job] = []
     writer: dict[Tensor | None, int] = {}

@@ -14,13 +14,14 @@ from loopwire.model.op import Integers
 STREAM_BITS = 16
 
 _NARROW_WORD_BITS = 64
-"""Words up to this wide are streamed by the byte: padding would cost more than bandwidth."""
+"""Weight words up to this wide are padded to bytes. Padding to 16 bits would waste too much."""
 
 Bits = NDArray[np.uint8]
 
 
 def to_bits(values: Integers, width: int) -> Bits:
-    """The last axis as one word of `width`-bit fields, least significant bit first."""
+    """The last axis as the bits of one word, with `width` bits for each value and the lowest
+    first."""
     size = 1 << max(0, (width - 1).bit_length() - 3)
     octets = np.ascontiguousarray(values, f"<i{size}")[..., None].view(np.uint8)
     bits = np.unpackbits(octets, axis=-1, count=width, bitorder="little")
@@ -28,6 +29,7 @@ def to_bits(values: Integers, width: int) -> Bits:
 
 
 def to_words(bits: Bits) -> list[int]:
+    """The last axis of bits as one integer, for each place on the other axes."""
     octets = np.packbits(bits.reshape(-1, bits.shape[-1]), axis=-1, bitorder="little")
     return [int.from_bytes(word.tobytes(), "little") for word in octets]
 
@@ -38,10 +40,15 @@ def _padded(bits: Bits, multiple: int) -> Bits:
 
 @dataclass(frozen=True)
 class Parameters:
-    """A *weight word* is one beat's weights. A *scale word* is one group's biases, then scales.
+    """Lays out a plan's constants in the words that the engine reads.
 
-    The stream is a cycle of records: some weight words, the count of them in the next record,
-    and a scale word. Each part is padded to whole pieces, and each record to `STREAM_BITS`.
+    A *weight word* is the weights for one clock of the array, and a *tile* is all the weight words
+    of one group of outputs. A *scale word* is one group's biases, followed by its scales.
+
+    If they are streamed, they come as a repeating list of *records*. A record is a tile, which may
+    be empty, then the number of words in the next record's tile, and then a scale word. The engine
+    takes these in *pieces* of 8 or 16 bits. Each word is padded to whole pieces, and each record to
+    a multiple of `STREAM_BITS`.
     """
 
     plan: Plan
@@ -56,20 +63,24 @@ class Parameters:
 
     @cached_property
     def tile_words(self) -> list[int]:
-        """Per job, the weight words of each group."""
+        """For each job, the weight words in one tile. It is 0 if the job reads none."""
         shape, products = self.plan.shape, [job.product for job in self.plan.jobs]
         weighted = [p if p and p.weight is not None and not p.picks else None for p in products]
         return [shape.chunks_in(p) if p else 0 for p in weighted]
 
     @cached_property
     def column_counts(self) -> list[int]:
-        """Per job that picks, its *column words*: a weight for each lane, by group and token."""
+        """For each job, its words in the memory of the embeddings that are looked up.
+
+        There is a word for each group and token, with one weight for each lane.
+        """
         products = zip((job.product for job in self.plan.jobs), self.plan.groups, strict=True)
         return [groups * len(p.depth[0]) if p and p.picks else 0 for p, groups in products]
 
     @cached_property
     def weight_counts(self) -> list[int]:
-        """Per job, the weight words that are stored for it and for no job before."""
+        """For each job, the weight words that it adds to the ROM: none if it shares earlier
+        ones."""
         return [
             self.tile_words[index] * self.plan.groups[index] * (owner == index)
             for index, owner in enumerate(self.plan.work.weight_owners)
@@ -77,7 +88,7 @@ class Parameters:
 
     @cached_property
     def scale_counts(self) -> list[int]:
-        """Per job. Attention scores have one scale throughout, which need come only once."""
+        """For each job, its scale words. All of a head's attention scores share a single one."""
 
         def count(job: Job, groups: int) -> int:
             if job.product is None:
@@ -91,7 +102,7 @@ class Parameters:
         return list(map(count, self.plan.jobs, self.plan.groups))
 
     def _tiles(self, job: Job) -> Integers:
-        """`[groups, chunks, lanes, depth]`. Padding weighs zero."""
+        """The job's weights as `[groups, chunks, lanes, depth]`, padded with zeros."""
         assert job.product is not None and job.product.weight is not None
         shape = self.plan.shape
         outputs = shape.columns(job.segments)[:, None, :, None]
@@ -100,18 +111,18 @@ class Parameters:
         return np.asarray(job.product.weight[outputs, inputs] * real)
 
     def weights(self, job: Job) -> Bits:
-        """`[groups, chunks, bits]`."""
+        """The job's weight words, as `[groups, chunks, bits]`."""
         tiles = self._tiles(job)
         return to_bits(tiles.reshape(*tiles.shape[:2], -1), self.plan.work.weight_bits)
 
     def columns(self, job: Job) -> Bits:
-        """`[groups, tokens, bits]`."""
+        """The words of an embedding that is looked up, as `[groups, tokens, bits]`."""
         assert job.product is not None and job.product.weight is not None
         picked = job.product.weight[self.plan.shape.columns(job.segments)].swapaxes(1, 2)
         return to_bits(picked, self.plan.work.weight_bits)
 
     def scales(self, job: Job) -> Bits:
-        """`[rows, groups, bits]`, with one row unless they differ by row."""
+        """The job's scale words, as `[rows, groups, bits]`. There is one row if all are equal."""
         assert job.product is not None
         requantizer, work = job.product.requantizer, self.plan.work
         columns = self.plan.shape.columns(job.segments)
@@ -122,7 +133,8 @@ class Parameters:
             for array in np.broadcast_arrays(requantizer.bias, requantizer.scale)
         )
         if self.plan.shape.paired and job.product.weight is not None and not job.product.picks:
-            # The array leaves the products of paired weights in its sums, which wrap as this does.
+            # A paired array's sums include the product of each pair of weights, so the bias
+            # subtracts those. It may overflow, which is harmless as the sums wrap in the same way.
             low, high = np.split(self._tiles(job).astype(np.int64), 2, axis=-1)
             bias = bias - (low * high).sum((1, 3))
         fields = to_bits(bias, self.plan.bias_bits), to_bits(scale, work.scale_bits)
@@ -139,7 +151,7 @@ class Parameters:
 
     @property
     def scale_pieces(self) -> int:
-        """With the count before them."""
+        """The pieces of a scale word, plus one for the count that precedes it."""
         return 1 + ceil_div(self.scale_word_bits, self.piece_bits)
 
     def record_pieces(self, weight_words: int) -> int:
@@ -147,7 +159,7 @@ class Parameters:
 
     @cached_property
     def records(self) -> list[list[tuple[int, int]]]:
-        """Per job, how many records it takes of each count of weight words."""
+        """For each job, its records as pairs: how many there are, and the weight words in each."""
         return [
             [(groups, words), (scales - groups, 0)] if words else [(scales, 0)]
             for groups, words, scales in zip(
@@ -164,7 +176,7 @@ class Parameters:
         )
 
     def stream(self) -> NDArray[np.uint16]:
-        """The image that must be fed to the core, over and over."""
+        """The words that must be fed to the core's `weights` port in every pass."""
         nothing = np.zeros((0, 0), np.uint8)
         records: list[tuple[Bits, Bits]] = []
         for job, words, count in zip(

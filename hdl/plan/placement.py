@@ -21,9 +21,10 @@ class Destination:
 
 
 class Placement:
-    """First-fit allocation. A tensor is stored once for each role in which it is read.
+    """Gives each tensor the first gap in its memory that is large enough.
 
-    Its space is never reused if that role is `kept`.
+    A tensor is stored once for each role in which it is read. The space of the roles that are
+    `kept`, which are a decoder's KV cache, is never reused.
     """
 
     def __init__(
@@ -40,20 +41,21 @@ class Placement:
         self.bits: dict[str, int] = {}
         """The width of each memory's elements."""
         self.destinations: list[dict[str, Destination]] = []
-        """Per job, by memory."""
+        """For each job, where it writes in each memory."""
         self._live: dict[str, dict[int, int]] = defaultdict(dict)
 
         last_reader = {read: job for job in jobs for read in job.reads()}
         for (role, read), job in last_reader.items():
             self.tilings[role, read] = tiling = tilings[role]
             if role in LEFT_ROLES and job.product is not None:
-                # Queries and attention weights may fill only half of each word.
+                # In a paired array, queries and attention weights fill only half of each word.
                 groups = shape.depth_for(job.product) // shape.lanes
                 self.tilings[role, read] = replace(tiling, groups=groups)
         for job in jobs:
             ending = [read for read in job.reads() if last_reader[read] is job]
-            # A side element is read just before its successor is written, so the two can share a
-            # place. First fit never puts the result later than the space that this frees.
+            # Each element of the side operand is read just before the result's element is written,
+            # so the result may overwrite it. First fit never puts the result past the start of the
+            # freed space, where it would overwrite elements that are still unread.
             self._free([read for read in ending if read[0] is Role.SIDE])
             self.destinations.append({})
             for tensor in (job.result, job.row_result):

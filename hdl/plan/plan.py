@@ -12,19 +12,23 @@ from loopwire.hdl.target import Family
 from loopwire.hdl.units.memory import MemoryShape
 
 MAX_SPANS = 16
+"""The most parts into which a decoder's context is cut. Each part has a schedule of its own."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Plan:
-    """The multipliers named `in_logic` are LUTs: any of the lanes' own, and "array". Of a paired
-    array, that means only the lane which all the others share."""
+    """All the choices that make one folded engine. Its schedule and its circuit follow from
+    them."""
 
     work: Workload
     shape: ArrayShape
     family: Family
     in_logic: tuple[str, ...] = ()
+    """The multipliers that are made of LUTs: any of `Workload.lane_multipliers`, and "array". In a
+    paired array, "array" means only the extra lane whose result all the others share."""
     spares_weights: bool = False
-    """Whether the family's `block_cells` apply to the weights too, which are by far the widest."""
+    """Whether LUTs may replace block RAM in the weights' ROM too, as `Family.block_cells` allows in
+    the other memories. That ROM is by far the widest, so it costs the most logic."""
 
     def __post_init__(self) -> None:
         if self.shape.paired and not self.work.can_pair:
@@ -36,22 +40,26 @@ class Plan:
 
     @cached_property
     def groups(self) -> list[int]:
+        """For each job, the groups of outputs in one row."""
         return [self.shape.groups(job.segments) for job in self.jobs]
 
     @cached_property
     def chunks(self) -> list[int]:
+        """For each job, the clocks that one group takes."""
         return [self.shape.chunks(job) for job in self.jobs]
 
     @cached_property
     def spans(self) -> list[int]:
-        """The lengths of context that a pass may attend to: a decoder's takes the first that holds
-        its position. All but the last are whole chunks."""
+        """The lengths of context that a pass may attend to. All but the last are whole chunks.
+
+        A decoder takes the shortest that includes its position. Other engines have only one.
+        """
         positions, chunk = self.work.positions, self.shape.multiplier_columns
         step = chunk * ceil_div(positions, chunk * MAX_SPANS) if self.work.appends else positions
         return [*range(step, positions, step), positions]
 
     def counts(self, span: int) -> tuple[list[int], list[int]]:
-        """Each job's groups and chunks in a pass that attends to so many positions."""
+        """Each job's `groups` and `chunks`, in a pass that attends to `span` positions."""
         groups, chunks = self.groups.copy(), self.chunks.copy()
         for index, job in enumerate(self.jobs):
             if job.product is not None and job.product.right_role is Role.KEYS:
@@ -62,7 +70,7 @@ class Plan:
 
     @cached_property
     def tilings(self) -> dict[Role, Tiling]:
-        """A decoder stores one row of everything but its cache."""
+        """Each role's layout in memory. A decoder stores only one row, except in its KV cache."""
         whole = CACHED_ROLES if self.work.appends else tuple(Role)
         positions = self.work.positions
         return {role: self.shape.tiling(role, positions if role in whole else 1) for role in Role}
@@ -86,15 +94,17 @@ class Plan:
 
     @property
     def multipliers(self) -> int:
-        """In DSP blocks."""
+        """The DSP blocks that the engine takes."""
         return self.all_multipliers - self.logic_multipliers
 
     @property
     def bias_bits(self) -> int:
+        """In a paired array the bias also corrects the sum, so it is at least as wide as the
+        sum."""
         return max(self.work.bias_bits, self.work.sum_bits if self.shape.paired else 0)
 
     def store(self, memory: str) -> MemoryShape:
-        """One of the memories that hold tensors. That of keys has a bank for each multiplier."""
+        """The shape of a memory of tensors. The keys' memory has a bank for each multiplier."""
         lanes, depth = self.shape.lanes, self.shape.depth
         banks, elements = {
             "inputs": (depth // lanes, lanes),

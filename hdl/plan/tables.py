@@ -1,4 +1,4 @@
-"""The tables of many jobs in one read-only memory."""
+"""Packs the look-up tables of many jobs into one ROM."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +9,11 @@ from loopwire.model.op import Integers
 
 
 class Tables:
-    """Equal tables are stored once. `stretch` brings a table to the length of the longest."""
+    """The `words` of a ROM of equally long tables, in which equal tables are stored once.
+
+    `stretch` extends a table to the length of the longest. `numbers` says which of the ROM's tables
+    each job uses, and has None for a job that uses none.
+    """
 
     def __init__(
         self, per_job: Sequence[Integers | None], stretch: Callable[[Integers, int], Integers]

@@ -1,4 +1,4 @@
-"""Orders of the jobs that leave the array less time to wait."""
+"""Reorders the jobs so that the array spends less time waiting for earlier results."""
 
 from dataclasses import replace
 from itertools import groupby
@@ -7,10 +7,11 @@ from loopwire.hdl.plan.jobs import Job, Role, Tensor
 
 
 def in_waves(jobs: list[Job]) -> list[Job]:
-    """A decoder's jobs that are equally many trips from the end go together, and share one wait.
+    """Groups a decoder's independent jobs into *waves*, each of which waits only once.
 
-    All heads' keys and queries are one wave. In the next, the scores go before the values, which
-    are then computed while the softmaxes are under way.
+    A wave is the jobs that have equally long chains of jobs depending on them. The keys and queries
+    of all heads are one wave. In the next, the scores go before the values, so that the values are
+    computed while the softmaxes are under way.
     """
     needed: dict[Tensor | None, int] = {}
     trips: dict[Job, int] = {}
@@ -23,9 +24,10 @@ def in_waves(jobs: list[Job]) -> list[Job]:
 
 
 def in_halves(jobs: list[Job]) -> list[Job]:
-    """Jobs that read a norm one after another do their first rows, and then all the rest.
+    """Splits the jobs that read one norm: all do their first half of the rows, and then the rest.
 
-    Alone, the first of them would catch up with the norm, and wait for its last row.
+    A norm delivers its rows late. If the first reader did all its rows at once, it would catch up
+    with the norm, and the array would stand idle until the last row came.
     """
 
     def norm_read(job: Job) -> Tensor | None:

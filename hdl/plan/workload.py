@@ -25,25 +25,28 @@ def _widest(arrays: Iterable[Integers]) -> int:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
-    """What a loop needs of its engine, and then what sizing chooses for it."""
+    """The variants of the engine. The loop sets the first three, and sizing chooses the others."""
 
     appends: bool = False
-    """A pass computes one row, and keeps its keys and values. Otherwise it computes all rows."""
+    """The engine is a decoder: a pass computes one row, and adds its keys and values to a cache.
+    Otherwise a pass computes all rows."""
     samples: bool = False
-    """Noise is added to the logits."""
+    """Noise is added to the logits, so that their argmax is a sample from their softmax."""
     padded: bool = False
-    """Attention leaves out the keys after a position that the loop gives."""
+    """An input may be short. Attention then ignores the keys past a position that the loop
+    gives."""
     streamed: bool = False
     """Weights, biases and scales arrive from outside the core."""
     overlap: bool = False
-    """Memory is spent to save waits, as `lower` describes."""
+    """The results of norms and softmaxes get a memory of their own, so that the next job need not
+    wait for a write port. A head's values are then stored beside its keys."""
     compact: bool = False
-    """Logic is spent to save block RAM: equal rotary angles are stored once, and blocks that
-    would be mostly empty are made of LUTs."""
+    """Logic is spent to save block RAM: equal rotary angles are stored once, and memories that
+    would leave a block mostly empty are made of LUTs."""
 
 
 class ByPosition(NamedTuple):
-    """Per job, its biases or its scales if they differ by position."""
+    """For each job, its biases or its scales if they differ by position, and otherwise None."""
 
     arrays: list[Integers | None]
     bits: int
@@ -51,7 +54,10 @@ class ByPosition(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Workload(Options):
-    """A graph's jobs, with all that does not depend on the array's shape."""
+    """A graph's jobs, with everything about them that does not depend on the array's shape.
+
+    All jobs share one pipeline, so each of its widths is the largest that any job needs.
+    """
 
     jobs: tuple[Job, ...]
     positions: int
@@ -81,7 +87,10 @@ class Workload(Options):
 
     @cached_property
     def weight_owners(self) -> list[int]:
-        """Per job, the job whose weights it reads. All heads rotate by the same two selections."""
+        """For each job, the first job with equal weights, whose copy in the ROM it reads.
+
+        This matters for rotary embeddings, in which all heads use the same two matrices.
+        """
 
         def identity(job: Job) -> object:
             if (
@@ -112,7 +121,7 @@ class Workload(Options):
 
     @cached_property
     def positional(self) -> dict[str, ByPosition]:
-        """What a decoder looks up by its position: "bias", "scale", both or neither."""
+        """The constants that a decoder looks up by position, under the keys "bias" and "scale"."""
 
         def varying(job: Job, kind: str) -> Integers | None:
             if not (self.appends and job.product):
@@ -129,7 +138,11 @@ class Workload(Options):
 
     @cached_property
     def positional_columns(self) -> dict[str, Columns]:
-        """Steady angles are only ones and zeros, but steady biases would each take a column."""
+        """The same constants, with each distinct column stored once.
+
+        Scales that never change are all one or zero, so they add little to the table. Biases that
+        never change would each add a column, so they are left out.
+        """
         return {
             kind: distinct_columns(self.jobs, each.arrays, keeps_steady=kind == "scale")
             for kind, each in self.positional.items()
@@ -146,6 +159,8 @@ class Workload(Options):
 
     @cached_property
     def saturates_sums(self) -> bool:
+        """Whether some sum can be too wide for the requantizer's multiplier, and must be
+        clamped."""
         return any(product.requantizer.guard_bits for product in self.products)
 
     @cached_property
@@ -159,19 +174,19 @@ class Workload(Options):
 
     @cached_property
     def dividers(self) -> list[Divider | None]:
-        """Per job; set for those that use the row unit."""
+        """For each job, the divider of its norm or its softmax, or None if it has neither."""
         ops = [job.row_op for job in self.jobs]
         return [op.divider if isinstance(op, Norm | Attention) else None for op in ops]
 
     @cached_property
     def slope_bits(self) -> int:
-        """0 unless a table interpolates."""
+        """The width of the slopes in activation tables, or 0 if no table interpolates."""
         slopes = [job.table.slopes for job in self.jobs if job.table]
         return max((_widest([each]) for each in slopes if each is not None), default=0)
 
     @cached_property
     def activations(self) -> Tables:
-        """A word holds an entry, and below it its slope."""
+        """The activation tables. A word has an entry in its high bits, and its slope in the low."""
 
         def words(op: Table) -> Integers:
             slopes = 0 if op.slopes is None else op.slopes.astype(np.int64)
@@ -181,7 +196,7 @@ class Workload(Options):
 
     @cached_property
     def exps(self) -> Tables:
-        """Indexed by the low bits of `score - maximum`, which is never positive."""
+        """The softmax tables, indexed by the low bits of `score - maximum` in two's complement."""
 
         def stretch(table: Integers, size: int) -> Integers:
             return table.take(-np.arange(size) % size, mode="clip")
@@ -191,7 +206,8 @@ class Workload(Options):
 
     @cached_property
     def reciprocals(self) -> Tables:
-        """Two tables per job: for a total whose leading bit is even, and odd."""
+        """The dividers' tables. Each job has two, as a square root depends on whether the place of
+        the total's leading bit is even or odd."""
         halves: list[Integers | None] = []
         for divider in self.dividers:
             if divider is None:
@@ -218,8 +234,11 @@ class Workload(Options):
 
     @cached_property
     def can_pair(self) -> bool:
-        """Whether the sum of two operands is still one, and each job's bias can take out what a
-        paired array leaves in."""
+        """Whether a paired array can run these jobs.
+
+        It adds two operands before it multiplies, so their sum must still fit a multiplier. It also
+        needs a correction in each bias, which a bias that is looked up by position lacks.
+        """
         by_position = self.positional["bias"].arrays if "bias" in self.positional else []
         return max(self.left_bits, self.right_bits) < OPERAND_BITS and all(
             array is None or (job.product and job.product.picks)
@@ -227,7 +246,10 @@ class Workload(Options):
         )
 
     def by_group(self, job: Job) -> bool:
-        """Whether the job takes each group through all rows, which uses a weight only once."""
+        """Whether the job takes each group of outputs through all rows before it starts the next.
+
+        Streamed weights need that order, because each arrives only once in a pass.
+        """
         in_any_order = job.row_op is None or isinstance(job.row_op, Argmax)
         return self.streamed and job.product is not None and in_any_order
 

@@ -1,1 +1,1 @@
-"""Pipelined arithmetic and storage that know nothing of jobs."""
+"""General pipelined circuits for arithmetic and storage, which both engines use."""

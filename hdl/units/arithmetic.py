@@ -17,19 +17,19 @@ def saturate(value: Value, bits: int) -> Value:
 
 
 def exceeds(a: Value, b: Value) -> Value:
-    """`a > b` as one carry chain. Yosys would put two levels of logic after it."""
+    """`a > b`, as the sign of a difference. For `>`, Yosys would add two levels of logic."""
     return (b - a)[-1]
 
 
 def round_half(value: Value) -> Value:
-    """The last step of `round_shift`, for a value shifted by one less than the whole amount."""
+    """Completes a rounding shift of a value that has been shifted by all but the last bit."""
     return (value + 1).shift_right(1)
 
 
 def normalize(m: Module, total: Value, name: str) -> tuple[Value, Value]:
-    """A nonzero value shifted left until its top bit is set, and by how much.
+    """Shifts a nonzero value left until its top bit is set. Returns the result and the shift.
 
-    It takes `ceil_log2(len(total))` clocks.
+    Both come `ceil_log2(len(total))` clocks later.
     """
     taken = []
     for step in reversed(range(ceil_log2(len(total)))):

@@ -18,9 +18,9 @@ def _dots_latency(columns: int, left_bits: int, in_logic: bool) -> int:
 
 
 class Array(wiring.Component):
-    """Each clock, adds `sum(left[i] * right[lane][i])` to each lane's sum, or starts it anew.
+    """On each clock, adds `sum(left[i] * right[lane][i])` to each lane's sum.
 
-    The products are made in DSP blocks, or `in_logic`.
+    `first` restarts the sums. The multipliers are DSP blocks, or LUTs if `in_logic`.
     """
 
     RIGHT_LAG = 0
@@ -63,7 +63,7 @@ class Array(wiring.Component):
         return m
 
     def _chunks(self, m: Module, platform: Any) -> list[Value]:
-        """Each lane's dot product, one clock before its sum."""
+        """Each lane's dot product of one clock's operands, a clock before it appears in `sums`."""
         if self._in_logic:
             return logic_dots(m, self.left, self.right)
         rights = enumerate(self.right)
@@ -80,13 +80,13 @@ class Array(wiring.Component):
 
 
 class PairedArray(Array):
-    """Makes two products with each multiplier, by Winograd's identity for inner products:
+    """Gets two products from each multiplier, by Winograd's identity for dot products:
 
         x0 * w0 + x1 * w1 = (x0 + w1) * (x1 + w0) - x0 * x1 - w0 * w1
 
     Column `i` is paired with column `i + depth / 2`. The terms `x0 * x1` are the same in all lanes,
-    so one more lane computes them, in DSP blocks or `in_logic`. The terms `w0 * w1` stay in the
-    sums: they are constants that a bias can take out, or zero if half of `right` is.
+    so one extra lane computes them, in DSP blocks or `in_logic`. The terms `w0 * w1` are not
+    subtracted here. The caller must cancel them in a bias, or set one half of `right` to zero.
     """
 
     RIGHT_LAG = 1

@@ -1,9 +1,11 @@
-"""Dot products in LUTs, of one vector with several.
+"""Dot products of one vector with several others, in LUTs instead of DSP blocks.
 
-The shared vector is recoded once into base-4 digits of -1 to 2. A bit of a partial product then
-depends on four signals, which is one LUT. Partial products of one place are summed before they are
-shifted, which keeps the adders narrow. A negative digit only inverts; the ones that this leaves
-out are the same for all the vectors, and are summed once.
+As in Booth's method, the shared vector is recoded into base-4 digits, here from -1 to 2. A bit of a
+partial product then depends on four signals, and takes one LUT. Partial products of the same digit
+place are added before they are shifted, which keeps the adders narrow.
+
+A negative digit only inverts the other operand, and omits the 1 that would complete its negation.
+Those missing ones are the same in every dot product, so they are added up only once.
 """
 
 from collections.abc import Sequence
@@ -16,6 +18,8 @@ from loopwire.hdl.units.pipeline import delay, register, registers, tree, tree_d
 
 
 class _Digit(NamedTuple):
+    """A base-4 digit: the signal that encodes it, and the digit that each code stands for."""
+
     code: Value
     meanings: dict[int, int]
 
@@ -24,7 +28,7 @@ class _Digit(NamedTuple):
         return self.code.matches(*(code for code, digit in self.meanings.items() if digit < 0))
 
     def times(self, value: Value) -> Value:
-        """One too little if the digit is negative."""
+        """The digit times the value, except that it is 1 too low if the digit is negative."""
         product = Const(0, signed(len(value) + 1))
         for code, digit in self.meanings.items():
             if digit:
@@ -38,7 +42,11 @@ def _places(bits: int) -> int:
 
 
 def _recode(m: Module, value: Value, name: str) -> list[_Digit]:
-    """One clock later. Adding 1 to each low digit makes room for -1; the top takes the carry."""
+    """The value's digits, lowest first, one clock later.
+
+    Adding 1 at each digit place turns digits of -1 to 2 into the codes 0 to 3. The top digit is
+    signed, and absorbs the carry.
+    """
     low_bits = 2 * _places(len(value)) - 2
     raised = register(m, value + (1 << low_bits) // 3, name)
     low = [

@@ -1,4 +1,7 @@
-"""Memories that read in two clocks, so that block RAM feeds a register and nothing else."""
+"""ROMs and RAMs, split into pieces that suit the FPGA's block RAM.
+
+Every read takes two clocks, because block RAM is slow and must feed a register and nothing else.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,15 +20,20 @@ READ_LATENCY = 2
 
 _LOGIC_ROM_BITS = 2304
 _LOGIC_ROM_DEPTH = 16
+"""A ROM that is within either of these two limits is made of LUTs."""
 _SHALLOW = 64
+"""A ROM of LUTs that is deeper than this is too slow to read in one clock."""
 _LOGIC_RAM_BITS = 64
+"""A RAM up to this size is made of registers, if LUTs cannot hold it."""
 _BANKS_TOGETHER = 8
+"""How many banks may share block RAMs, and be written through their byte enables."""
 _REGION_BITS = 144
-"""The part of a wide word that one copy of an address serves. It fills blocks of any width."""
+"""A wide memory is cut into *regions* of this many bits, each with its own copy of the address. The
+number is a multiple of every block RAM's width, so that no block is left part empty."""
 
 
 class Piece(NamedTuple):
-    """Some banks of some words, as one memory in the Verilog."""
+    """A range of a memory's banks and words, which becomes one array in the Verilog."""
 
     banks: range
     words: range
@@ -34,7 +42,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryShape:
-    """`depth` words of `banks` parts, `width` bits each. A part can be written alone."""
+    """A memory of `depth` words. A word is `banks` separately written parts of `width` bits."""
 
     family: Family
     depth: int
@@ -48,7 +56,7 @@ class MemoryShape:
 
     @cached_property
     def style(self) -> str:
-        """What it is made of, as the `ram_style` attribute spells it."""
+        """What the memory is made of, as a value of Verilog's `ram_style` attribute."""
         family = self.family
         spared = family.block_cells and self.lut_cells <= family.block_cells * self._least_blocks
         if not self.writable:
@@ -60,12 +68,13 @@ class MemoryShape:
 
     @property
     def lut_cells(self) -> float:
-        """As a ROM in logic, or as a distributed RAM. The factors are fitted to routed designs."""
+        """The logic cells that it would take without block RAM, as fitted to routed designs."""
         word, slices = self.width * self.banks, -(-self.depth // 16)
         return (2 * slices - 0.5) * word if self.writable else 1.1 * slices * word
 
     @cached_property
     def _blocks_by_depth(self) -> dict[int, int]:
+        """The block RAMs that it would take, for each depth at which they can be configured."""
         shapes, word = self.family.block_shapes, self.width
         if self.banks > 1:
             shapes = tuple(shape for shape in shapes if shape[1] in self.family.masked_widths)
@@ -78,14 +87,17 @@ class MemoryShape:
 
     @cached_property
     def is_stacked(self) -> bool:
-        """Whether it takes the fewest blocks only if they are shallower than it is."""
+        """Whether its smallest form stacks shallower blocks, which then need a multiplexer."""
         deep = [count for depth, count in self._blocks_by_depth.items() if depth >= self.depth]
         return self.style == "block" and self._least_blocks not in deep
 
     @cached_property
     def pieces(self) -> list[Piece]:
-        """The split that takes the fewest blocks, or their worth in logic. No piece is deeper than
-        a block can be."""
+        """The split into pieces that takes the fewest block RAMs.
+
+        No piece is deeper than a block can be. Pieces made of LUTs count as the blocks that
+        `Family.block_cells` says they are worth.
+        """
         together = (1, _BANKS_TOGETHER) if self.style == "block" and self.banks > 1 else (1,)
         bankings = [
             [range(bank, min(bank + count, self.banks)) for bank in range(0, self.banks, count)]
@@ -115,7 +127,7 @@ class MemoryShape:
         return min(splits, key=cost)
 
     def regions(self, bits: int = _REGION_BITS) -> list["MemoryShape"]:
-        """A ROM as narrower ones side by side, low bits first."""
+        """This ROM as narrower ones side by side, with the lowest bits first."""
         starts = range(0, self.width, bits)
         return [replace(self, width=min(bits, self.width - start)) for start in starts]
 
@@ -141,6 +153,7 @@ def _piece_number(shape: MemoryShape, address: Value) -> Value:
 
 
 def _select(words: Sequence[Value], number: Value) -> Value:
+    """`words[number]`, as a tree of multiplexers."""
     for bit in number:
         pairs = [words[start : start + 2] for start in range(0, len(words), 2)]
         words = [Mux(bit, pair[1], pair[0]) if len(pair) == 2 else pair[0] for pair in pairs]
@@ -148,8 +161,11 @@ def _select(words: Sequence[Value], number: Value) -> Value:
 
 
 class _Reader:
-    """Reads a memory's pieces in two clocks. A block gets a register after it; what is made of
-    LUTs needs none, and gets its address a clock late instead."""
+    """Reads the pieces of a memory, and selects the addressed one, in two clocks.
+
+    A block RAM is followed by a register. A piece made of LUTs is fast enough without one, so it
+    gets its address a clock late instead, which takes fewer registers.
+    """
 
     def __init__(self, m: Module, shape: MemoryShape, address: Value, name: str) -> None:
         self._m, self._shape, self._address = m, shape, address
@@ -176,7 +192,7 @@ class _Reader:
 def _read_in_quarters(
     m: Module, shape: MemoryShape, words: list[int], address: Value, name: str
 ) -> Value:
-    """A deep ROM of LUTs takes a clock to read each quarter, and one to choose among them."""
+    """Reads a deep ROM of LUTs: its four quarters on one clock, and the right one on the next."""
     bits, quarters = (shape.depth - 1).bit_length() - 2, []
     quarter = replace(shape, depth=1 << bits)
     for start in range(0, shape.depth, quarter.depth):
@@ -209,7 +225,7 @@ def read_rom(
 def read_regions(
     m: Module, regions: list[MemoryShape], words: Sequence[int], address: Value, name: str
 ) -> Value:
-    """`read_rom` for a wide word, a clock later: each region gets its own copy of the address."""
+    """Like `read_rom`, for a wide word. Copying the address to each region takes one more clock."""
     parts = []
     for number, region in enumerate(regions):
         near = copy(m, address, f"{name}_{number}_place")
@@ -219,9 +235,10 @@ def read_regions(
 
 
 class Ram(wiring.Component):
-    """Writes the enabled banks of one word, and reads all banks of another.
+    """On each clock, writes the enabled banks of one word, and reads all banks of another.
 
-    If it is `spread` over the chip, its inputs take one more clock to reach each region.
+    A RAM that is `spread` over the chip registers its inputs again in each region, so its reads and
+    writes both take one more clock.
     """
 
     def __init__(self, shape: MemoryShape, *, spread: bool = False) -> None:

@@ -1,4 +1,5 @@
-"""One multiplication: inferred, on a vendor's DSP block, or in logic."""
+"""A signed multiplier, which is left to synthesis, or is a vendor's DSP block, or is made of
+LUTs."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The small parts that pipelines are made of. Only valid flags are reset; data never is."""
+"""Small helpers for building pipelines. Their registers hold data, and so have no reset."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
@@ -12,7 +12,7 @@ Option = TypeVar("Option", bound=Hashable)
 
 
 def named(m: Module, value: Value, name: str) -> Value:
-    """As a signal, since Amaranth repeats an expression for each slice that is taken of it."""
+    """The value as a signal. Amaranth would otherwise repeat its logic for each slice of it."""
     signal = Signal(len(value), name=name)
     m.d.comb += signal.eq(value)
     return signal
@@ -35,7 +35,8 @@ def register(m: Module, value: Value, name: str, *, enable: Value | int = 1) -> 
 def copy(m: Module, value: Value, name: str) -> Value:
     """A register that synthesis must not merge with others of the same value.
 
-    Each copy can lie next to what it drives. The long wires then have a clock to themselves.
+    Each copy can then be placed next to the logic that it drives, and the long wire to it has a
+    whole clock to itself.
     """
     held = register(m, value, name)
     if isinstance(held, Signal):
@@ -58,7 +59,7 @@ def drive(m: Module, ports: Sequence[Value], values: Sequence[Value]) -> None:
 
 
 def resize(value: Value, bits: int) -> Value:
-    """A signed value that is known to fit in `bits` bits, no wider than that."""
+    """Cuts a signed value down to `bits` bits, in which the caller knows that it fits."""
     return value[:bits].as_signed() if len(value) > bits else value
 
 
@@ -74,7 +75,10 @@ def tree_depth(count: int) -> int:
 def tree(
     m: Module, values: Sequence[Value], join: Callable[[Value, Value], Value], name: str
 ) -> Value:
-    """The values joined pairwise, lower index first, in `tree_depth(len(values))` clocks."""
+    """Reduces the values with a pipelined tree of `join`, in `tree_depth(len(values))` clocks.
+
+    The value with the lower index is always the first argument, so ties can be broken by order.
+    """
     for level in range(tree_depth(len(values))):
         pairs = [values[start : start + 2] for start in range(0, len(values), 2)]
         values = registers(m, [reduce(join, pair) for pair in pairs], f"{name}_{level}")
@@ -82,7 +86,7 @@ def tree(
 
 
 def signed_digits(factor: int) -> list[tuple[int, int]]:
-    """The fewest (sign, power of two) terms that add up to a factor of 0 or more."""
+    """A factor of 0 or more as the fewest terms `sign * 2**power`, with the highest first."""
     digits, power = [], 0
     while factor:
         if factor & 1:
@@ -105,7 +109,10 @@ def times(value: Value, factor: int) -> Value:
 
 
 def lookup(m: Module, index: Value, entries: Sequence[int | None], name: str) -> Value:
-    """`entries[index]` one clock later, from logic. None stands for any value."""
+    """`entries[index]` one clock later, from a ROM of LUTs.
+
+    An entry of None means "don't care". If all others are equal, the result is a constant.
+    """
     known = [int(entry) for entry in entries if entry is not None] or [0]
     low, high = min(known), max(known)
     if low == high:
@@ -135,9 +142,10 @@ def divide(m: Module, value: Value, divisor: int, name: str) -> tuple[Value, Val
 
 
 class Choice(Generic[Option]):
-    """One of a few options, selected by an index one clock before.
+    """Selects among a few variants of a circuit. `entries[index]` applies one clock after `index`.
 
-    Only the options that occur get hardware: a shifter with two amounts is a two-way mux.
+    Only the options that occur in `entries` get hardware. For example, a shifter that is used with
+    only two amounts becomes a two-way multiplexer.
     """
 
     def __init__(
@@ -151,6 +159,7 @@ class Choice(Generic[Option]):
         self._code = lookup(m, index, codes, name)
 
     def pick(self, build: Callable[[Option], Value]) -> Value:
+        """Builds the circuit for each option, and returns the result of the selected one."""
         built = [build(option) for option in self.options]
         if len(built) <= 2:
             return Mux(self._code, built[1], built[0]) if len(built) == 2 else built[0]

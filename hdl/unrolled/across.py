@@ -1,4 +1,8 @@
-"""Attention in a pipeline that takes one row on each clock."""
+"""Attention for an encoder's pipeline, which takes one row on each clock.
+
+The other rows of the same input are in the pipeline too, a few clocks ahead or behind. So attention
+finds their keys and values in the registers that delay each node.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -27,17 +31,19 @@ from loopwire.model import integer_ops as ops
 from loopwire.model.graph import Graph
 
 Gather = Callable[[Node], list[Node]]
-"""Gives what a node holds for each row of the input."""
+"""Takes a node, and gives one node for each row of the input, with the value that it has there."""
 
 
 def _settled(nodes: Sequence[Node]) -> int:
-    """The first clock on which all of them come straight from registers."""
+    """The first clock on which all of the nodes come straight from registers."""
     return max((node.clock + bool(node.arrival) for node in nodes), default=0)
 
 
 def _tap(node: Node, kind: str, clock: int, rows: int = 0) -> Node:
-    """On `clock`, the value that the node has for the row that is so many `rows` later. It comes
-    from the registers that delay the node."""
+    """A node that has, on `clock`, this node's value for the row that is `rows` rows later.
+
+    It costs no logic, as it only reads one of the registers that delay the node.
+    """
     if node.is_constant:
         return node
     timing: dict[str, Any] = {"start": clock - rows, "clock": clock}
@@ -53,7 +59,7 @@ def _hold(site: Site, value: Value, enable: Value) -> Value:
 
 
 class RowAttention:
-    """`position` is that of the row, and `counts` says that the row is no padding."""
+    """Builds attention. `position` is the current row's number, and `counts` is 0 for padding."""
 
     def __init__(self, parts: Parts, graph: Graph, position: Node, counts: Node) -> None:
         self._parts, self._graph, self._position, self._counts = parts, graph, position, counts
@@ -61,15 +67,20 @@ class RowAttention:
         self._is_first = parts.table(position, lambda rows: (rows == 0).astype(np.int64))
 
     def _passed(self, node: Node) -> list[Node]:
-        """Right only for the last row, which is all that pooling needs."""
+        """The node's value for each row, straight from the pipeline's delay registers.
+
+        They line up only while the input's last row is passing, which is all that pooling needs.
+        """
         return [
             *(_tap(node, "earlier", node.clock, rows) for rows in range(1 - self._rows, 0)),
             node,
         ]
 
     def _latched(self, node: Node, clock: int) -> list[Node]:
-        """Registers take all rows at once, just before the first row reaches `clock`, and hold
-        them while the rest follow."""
+        """The node's value for each row, held for as long as the input's rows pass `clock`.
+
+        Registers capture all rows at once, just before the first row gets there.
+        """
         if node.is_constant or self._rows == 1:
             return [node] * self._rows
         start = max(clock - 1, node.clock + self._rows - 1, self._is_first.clock)
@@ -78,7 +89,7 @@ class RowAttention:
         return [held(operands=(row, self._is_first), start=start, clock=start + 1) for row in rows]
 
     def _running_sum(self, node: Node) -> Node:
-        """Of the node over the input's rows so far."""
+        """The sum of the node over the input's rows so far."""
         ends = node.low, node.high, node.low * self._rows, node.high * self._rows
 
         def build(site: Site, value: Value, is_first: Value) -> Value:
@@ -95,7 +106,8 @@ class RowAttention:
         return make("running", ends, build, node, self._is_first, cost=cost, **timing)
 
     def _keys(self, name: str, keys: Row, gather: Gather) -> list[Row]:
-        """As `[row][column]`. A pooling's keys depend only on the position, and are constants."""
+        """The keys as `[row][column]`. Those of a pooling depend only on the position, and so are
+        constants."""
         op = self._graph.by_name[name]
         if isinstance(op, ops.Linear) and not op.weight.any():
             fixed = op.output.compute(np.zeros((1, self._rows, len(keys))))[0]
@@ -103,7 +115,7 @@ class RowAttention:
         return [list(row) for row in zip(*map(gather, keys), strict=True)]
 
     def mix(self, op: ops.Attention, query: Row, keys: Row, values: Row) -> list[list[Addend]]:
-        """The terms of each column's sum of weighted values."""
+        """For each output column, the terms of its weighted sum of values, not yet requantized."""
         pools = self._graph.rows[op.name] == 1
 
         def gatherer(clock: int) -> Gather:

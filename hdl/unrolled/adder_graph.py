@@ -1,4 +1,5 @@
-"""A constant matrix as shifts and adds, in which a pair that several outputs need is added once."""
+"""Multiplies by a constant matrix with shifts and adds, sharing the sums that outputs have in
+common."""
 
 import heapq
 from collections import Counter
@@ -10,10 +11,10 @@ from loopwire.hdl.unrolled.sums import Addend, add, digits
 from loopwire.model.op import Integers
 
 _COLUMNS_TOGETHER = 48
-"""The search takes time with the square of the columns, so wider matrices go in strips."""
+"""The search is quadratic in the columns, so a wider matrix is cut into strips of this many."""
 
 Place = tuple[int, int]
-"""A source, and how far it is shifted left."""
+"""A term of a sum: the number of its source, and how far that is shifted left."""
 
 
 class Pair(NamedTuple):
@@ -51,7 +52,8 @@ class AdderGraph:
                 output |= part
 
     def apply(self, inputs: Sequence[Node]) -> list[list[Addend]]:
-        """The terms of each output."""
+        """Builds the shared adders for these inputs, and returns the terms that each output must
+        add."""
         sources = [Addend(node) for node in inputs]
 
         def term(source: int, shift: int, sign: int) -> Addend:
@@ -89,11 +91,12 @@ class AdderGraph:
 
 
 def _ranked(pair: Pair, count: int) -> tuple[int, int, Pair]:
-    """Of pairs equally common, that of older sources is better: it keeps the graph shallow."""
+    """The commonest pair ranks first. Ties go to older sources, which keeps the graph shallow."""
     return -count, pair.second, pair
 
 
 def _pairs_with(place: Place, sign: int, others: dict[Place, int]) -> list[Pair]:
+    """The pairs that this term forms with each of the others."""
     found = []
     for other, other_sign in others.items():
         first, second = (place, other) if place < other else (other, place)
@@ -104,7 +107,7 @@ def _pairs_with(place: Place, sign: int, others: dict[Place, int]) -> list[Pair]
 def _replace(
     output: dict[Place, int], pair: Pair, source: int, counts: Counter[Pair]
 ) -> list[Pair]:
-    """Put `source` wherever the output has `pair`. Returns the pairs that this forms."""
+    """Puts `source` wherever the output has `pair`. Returns the new pairs that this forms."""
     formed = []
     for first in [place for place in output if place[0] == pair.first]:
         second = pair.second, first[1] + pair.distance

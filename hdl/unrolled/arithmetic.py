@@ -1,4 +1,7 @@
-"""`loopwire.model.arithmetic`, with every bias, scale and shift a constant."""
+"""The requantizer and the divider of `loopwire.model.arithmetic`, as nodes.
+
+Every bias, scale and shift is a constant here, so each gets the cheapest circuit that is exact.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,20 +15,22 @@ from loopwire.hdl.unrolled.sums import Addend, digits, round_shift, scaled, tota
 from loopwire.model.arithmetic import OPERAND_BITS, Divider, Requantizer
 
 _TABULATED_BITS = 6
-"""A sum this narrow is requantized by a table, which is smaller than the adders of a scale."""
+"""A sum this narrow is requantized by a table, which is smaller than multiplying by the scale."""
 
 
 def requantize(
     parts: Parts, terms: Sequence[Addend], requantizer: Requantizer, bias: int, scale: int
 ) -> Node:
-    """`Requantizer.compute` of a sum, with one of its biases and one of its scales."""
+    """`Requantizer.compute` for one column, whose sum is `terms` and which has this bias and
+    scale."""
     pre_shift, shift, bits = requantizer.pre_shift, requantizer.shift, requantizer.bits
     half, power = 1 << shift - 1, scale.bit_length() - 1
     if requantizer.guard_bits:
         cut = saturate(total(terms, bias, shift=pre_shift), OPERAND_BITS)
         return saturate(total(scaled([Addend(cut)], scale), half, shift=shift), bits)
     if scale > 0 and scale.bit_count() == 1 and power < shift:
-        # Two shifts are one, and the bias takes the rounding along.
+        # The scale is a power of two, so it merges with both shifts into one, and the rounding
+        # constant merges with the bias.
         offset = bias + (half >> power << pre_shift)
         return saturate(total(terms, offset, shift=pre_shift + shift - power), bits)
 
@@ -39,14 +44,20 @@ def requantize(
     if pre_shift > step:
         operand = Addend(total(terms, bias, shift=pre_shift))
     else:
-        # Nothing of the sum is lost, so the bias can wait and be added with the rounding.
+        # The first shift drops only zeros, so the bias can be added later, with the rounding
+        # constant.
         operand = Addend(total(terms, shift=step), step - pre_shift)
         half += (bias >> pre_shift) * scale
     return saturate(total(scaled([operand], scale), half, shift=shift), bits)
 
 
 def divide(parts: Parts, row: Sequence[Node], divisor: Node, divider: Divider) -> list[Node]:
-    """`Divider.compute`. The shifters have only the steps that the divisor's range calls for."""
+    """`Divider.compute`, which multiplies each value by a reciprocal from a table and shifts it.
+
+    The divisor is first shifted left until its top bit is set. `short_by` records each power of two
+    that it was shifted by, so that the results can be shifted to match. The shifters have only the
+    steps that the divisor's range calls for.
+    """
     root, fraction_bits = int(divider.root), divider.fraction_bits
     top = (divisor.high.bit_length() - 1) | root
     most_zeros = top - (divisor.low.bit_length() - 1)
@@ -57,7 +68,8 @@ def divide(parts: Parts, row: Sequence[Node], divisor: Node, divider: Divider) -
         divisor = within(select(short, shifted(divisor, -amount), divisor), 1, (2 << top) - 1)
 
     index = masked(shifted(divisor, top - fraction_bits), (1 << fraction_bits) - 1)
-    # `top` is odd for a root, so the lead is odd unless the divisor was short by one.
+    # A root has two tables, for a leading bit at an even and at an odd place. `top` is odd then, so
+    # that place is odd unless the divisor was shifted by one.
     odd_lead = root << fraction_bits
     if root:
         index = placed([(index, 0), (short_by.pop(1, constant(0)), fraction_bits)])
@@ -65,7 +77,8 @@ def divide(parts: Parts, row: Sequence[Node], divisor: Node, divider: Divider) -
 
     most_shifted = sum(amount >> root for amount in short_by)
     if parts.hurries and max(value.bits for value in row) + most_shifted < OPERAND_BITS:
-        # The values are shifted while the factor is looked up. The divisor bounds them.
+        # To save clocks, shift the values while the factor is looked up, and not the products
+        # afterwards. No value exceeds the divisor or its root, which bounds the shifted ones.
         most = 2 << (top >> root)
         for amount, short in short_by.items():
             row = [

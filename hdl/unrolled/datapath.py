@@ -1,4 +1,4 @@
-"""A whole graph as nodes, from a window of tokens to the answer at its last position."""
+"""Turns a whole graph into nodes, from a window of tokens to the answer at its last position."""
 
 import re
 from collections import Counter
@@ -24,7 +24,7 @@ from loopwire.model.integer_ops import Embed, Linear
 from loopwire.model.op import TOKENS
 
 MAX_PRODUCTS = 30_000
-"""More would take minutes to write as Verilog, and fit no part that the open tools know."""
+"""A larger engine would take minutes to write as Verilog, and fit no FPGA with open tools."""
 
 _LEAST_CELLS_PER_PRODUCT = 3
 
@@ -33,9 +33,10 @@ Values = dict[str, Rows]
 
 
 class Probe(NamedTuple):
-    """An element of an op's result: the signal that holds it, so many clocks after its window.
+    """Tells the cocotb monitor where and when to find one element of an op's result.
 
-    The signal is in the engine's submodule `module`, or in the engine itself if that is empty.
+    `signal` holds the element `clock` clocks after its window entered. It is in the engine's
+    submodule `module`, or in the engine itself if that is empty.
     """
 
     op: str
@@ -52,7 +53,7 @@ def _deciding_last(graph: Graph) -> Graph:
 
 
 def count_products(graph: Graph) -> int:
-    """The multiplications of a pass, those by zero aside. It is quick, and nodes are not."""
+    """Counts the multiplications of a pass, except those by zero, without making any nodes."""
     graph, count = _deciding_last(graph), 0
     for op in graph.ops:
         rows, width = graph.rows[op.name], graph.shapes[op.name].width
@@ -66,13 +67,18 @@ def count_products(graph: Graph) -> int:
 
 
 def may_fit(graph: Graph, luts: int) -> bool:
-    """Whether it is worth working out the graph's datapath to see."""
+    """A quick test that rules out graphs that are far too large, as making their nodes is slow."""
     return count_products(graph) <= min(MAX_PRODUCTS, luts // _LEAST_CELLS_PER_PRODUCT)
 
 
 class Datapath:
-    """Only what the answer depends on is kept. `modules` has each op's nodes, and `names` a name
-    for every node. `held` is for how many clocks each must be kept for its last reader."""
+    """The nodes of a graph, without those on which the answer does not depend.
+
+    `modules` has each op's nodes, `names` has each node's name in the Verilog, and `held` says for
+    how many clocks each node is delayed for its last reader. The answer is ready after `latency`
+    clocks. This form takes a lag loop's window; `ReadingDatapath` and `RowDatapath` adapt it to the
+    memory loop and to encoders.
+    """
 
     _if_too_large = "use the folded engine"
 
@@ -95,6 +101,7 @@ class Datapath:
         self._lay_out(parts, values)
 
     def _lay_out(self, parts: Parts, values: dict[str, Values]) -> None:
+        """Sorts the nodes that are needed into a module for each op, and names them."""
         self.modules: dict[str, list[Node]] = {}
         self.names = {token: f"token_{position}" for position, token in enumerate(self.window)}
         self.probes: list[Probe] = []
@@ -105,7 +112,8 @@ class Datapath:
             not live.keys().isdisjoint(rows) for rows in parts.products_in_logic
         )
         self.held = self._registers()
-        # Amaranth drops a module that is only wires, with their names. So the engine holds those.
+        # Amaranth drops a module that is only wires, and with it the names that the monitor needs.
+        # So such an op's signals go in the engine's own module.
         self._wiring = {name for name, nodes in self.modules.items() if self._are_wires(nodes)}
         self.probes = [
             p._replace(module="") if p.module in self._wiring else p for p in self.probes
@@ -115,7 +123,7 @@ class Datapath:
         return not any(self.held[node] or (node.build and any(node.cost)) for node in nodes)
 
     def build(self, m: Module, platform: Any, tokens: Sequence[Value]) -> Pipeline:
-        """The circuit for this window, with a submodule for each op."""
+        """Builds the circuit in `m`, with `tokens` as its window and a submodule for each op."""
         pipeline = Pipeline(self.names, self.held)
         for node, token in zip(self.window, tokens, strict=True):
             pipeline.feed(m, node, token)
@@ -181,7 +189,11 @@ class Datapath:
         return {"ops": ops}
 
     def cells(self, nodes: Sequence[Node]) -> int:
-        """Estimated. A cell has a register too, which logic that ends there gets for nothing."""
+        """Estimates the logic cells of these nodes.
+
+        On some families a register takes a cell too, unless it follows a LUT and can share its
+        cell.
+        """
         luts = sum(node.cost.luts for node in nodes)
         if not self.family.packs_registers:
             return round(luts)

@@ -1,7 +1,8 @@
-"""The elements of a row, each remembered as a function of a weighted sum.
+"""Tracks each element of a row as a function of a weighted sum, so that ops can be merged.
 
-A `Linear`, its requantizer and the clamp after it are then one function. Where that function has a
-single step, as in a network whose units are 0 or 1, all three become one threshold test.
+A `Linear`, its requantizer and the activation after it are then one function. If that function has
+only two values, with one step between them, all three become a single threshold test. That is the
+case in a network whose hidden units are 0 or 1.
 """
 
 from collections import Counter
@@ -30,12 +31,16 @@ from loopwire.model.op import Integers
 Function = Callable[[Integers], Integers]
 
 _MOST_SUMS = 1 << 16
-"""A function is tried on every value of its sum, if there are no more than this."""
+"""To find its steps, a function is evaluated on every possible sum, if there are at most so
+many."""
 
 
 @dataclass(frozen=True, eq=False)
 class Element:
-    """`function` of a sum. `node` has the same value, and is built only if something reads it."""
+    """A value that is `function` of the sum that `weights` describes.
+
+    `node` has the same value, and is built only if something reads it.
+    """
 
     weights: Weights
     function: Function
@@ -54,7 +59,7 @@ class Element:
 
     @cached_property
     def as_term(self) -> tuple[Weights, int]:
-        """The element as a weighted node plus an offset."""
+        """The element as a weighted node plus a constant, for use in a later sum."""
         if self.node.is_constant:
             return {}, self.node.low
         if self.bit is None:
@@ -63,7 +68,10 @@ class Element:
         return {self.bit: on - off}, off
 
     def then(self, function: Function, otherwise: Callable[[Node], Node]) -> "Element":
-        """A function of this element. `otherwise` builds it from the node if it is not a step."""
+        """Applies another function to this element.
+
+        If the result is no threshold test, `otherwise` builds its circuit from this element's node.
+        """
         return _settled(
             self.weights, lambda sums: function(self.function(sums)), lambda: otherwise(self.node)
         )
@@ -86,6 +94,7 @@ class Element:
 
 
 def _settled(weights: Weights, function: Function, otherwise: Callable[[], Node]) -> Element:
+    """The element for a function of a sum: a constant, a threshold test, or else `otherwise()`."""
     sums = possible_sums(weights)
     if len(sums) > _MOST_SUMS:
         return Element.of(otherwise())
@@ -101,6 +110,7 @@ def _settled(weights: Weights, function: Function, otherwise: Callable[[], Node]
 
 
 def _weighted(factors: Integers, row: Sequence[Element]) -> tuple[Weights, int]:
+    """The dot product of the factors and the row, as a weighted sum of nodes plus a constant."""
     weights: Counter[Node] = Counter()
     offset = 0
     for column in np.flatnonzero(factors).tolist():
@@ -111,7 +121,7 @@ def _weighted(factors: Integers, row: Sequence[Element]) -> tuple[Weights, int]:
 
 
 def dot(factors: Integers, row: Sequence[Element]) -> Element:
-    """The exact dot product."""
+    """The exact dot product of constant factors and a row."""
     weights, offset = _weighted(factors, row)
 
     def added() -> Node:
@@ -143,7 +153,7 @@ def linear(
 
 
 def tabulated(parts: Parts, element: Element, function: Function) -> Element:
-    """Any function of an element. A clamp is two comparisons, and needs no table."""
+    """Applies any function to an element: by two comparisons if it is a clamp, else by a table."""
 
     def build(node: Node) -> Node:
         inputs = np.arange(node.low, node.high + 1)

@@ -1,4 +1,5 @@
-"""Wires, comparisons and multiplexers. What a range already decides gets no hardware."""
+"""Nodes for wires, comparisons and multiplexers. If the ranges decide a result, it is a
+constant."""
 
 from collections.abc import Sequence
 
@@ -19,7 +20,7 @@ from loopwire.hdl.unrolled.node import (
 from loopwire.model.arithmetic import limits
 
 CARRY_CELLS = 3
-"""What a carry chain takes besides a cell per bit: its way in, its way out, and padding."""
+"""The cells that a carry chain takes besides one per bit: its entry, its exit, and padding."""
 
 
 def as_signed(value: Value) -> Value:
@@ -37,7 +38,7 @@ def aliased(node: Node) -> Node:
 
 
 def fanned_out(node: Node) -> Node:
-    """The same value straight from a register, with time for wires to many readers."""
+    """The same value from a register, with time allowed for the wires to its many readers."""
     ends = node.low, node.high
     return make("input", ends, lambda value: value, node, delay=CLOCK_NS, arrival=LUT_NS)
 
@@ -51,7 +52,7 @@ def shifted(node: Node, right: int) -> Node:
 
 
 def masked(node: Node, mask: int) -> Node:
-    """The bits under `mask`, side by side. Above its own bits, the node must have zeros."""
+    """The bits under `mask`, side by side. If the mask is wider, the node must not be negative."""
     if node.is_constant:
         return constant(Const.cast(gather(Const(node.low, mask.bit_length()), mask)).value)
     mask &= (1 << node.bits) - 1
@@ -108,7 +109,7 @@ def rectify(node: Node) -> Node:
 
 
 def first_highest(values: Sequence[Node]) -> tuple[Node, Node]:
-    """The highest value, and the first index at which it stands."""
+    """The highest value, and the lowest index at which it occurs."""
     if len(values) == 1:
         return values[0], constant(0)
     half = 1 << (len(values) - 1).bit_length() - 1
@@ -119,7 +120,8 @@ def first_highest(values: Sequence[Node]) -> tuple[Node, Node]:
 
 
 def placed(parts: Sequence[tuple[Node, int]]) -> Node:
-    """Values of 0 or more, each shifted left so far that no two share a bit, as one word."""
+    """Joins unsigned nodes into one word. Each is shifted left by its number, and none may
+    overlap."""
 
     def build(*values: Value) -> Value:
         word = Const(0)

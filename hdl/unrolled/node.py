@@ -1,5 +1,4 @@
-"""A *node* is one integer in the pipeline, with its range, its timing and the logic that computes
-it."""
+"""Defines the *node*: one integer in the pipeline, with its range, its timing and its logic."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,7 +6,8 @@ from typing import Any, NamedTuple
 
 from amaranth import Module, Shape, Value
 
-# Nanoseconds on an ECP5 of speed 6, each with a typical wire before it.
+# The clock period, and the delays of an adder and a LUT with a typical wire before each. They are
+# in nanoseconds, on an ECP5 of speed grade 6.
 CLOCK_NS = 8.0
 ADDER_NS = 3.6
 LUT_NS = 1.8
@@ -16,7 +16,7 @@ LUT_INPUTS = 4
 
 
 class Site(NamedTuple):
-    """Where a circuit with registers of its own is built."""
+    """The module and the name for a node that builds registers of its own."""
 
     m: Module
     platform: Any
@@ -31,9 +31,12 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Node:
-    """`build` computes the node from its operands' values on clock `start`. If that takes clocks of
-    its own, its first argument is a `Site`. The result is stable `arrival` nanoseconds into
-    `clock`."""
+    """An integer from `low` to `high`, which `build` computes from the values of the `operands`.
+
+    The operands are read on clock `start`, and the result is stable `arrival` nanoseconds into
+    `clock`. If `clock` is later than `start`, the node has registers of its own, and `build` gets a
+    `Site` as its first argument.
+    """
 
     kind: str
     low: int
@@ -63,7 +66,7 @@ class Node:
 
 
 def range_bits(low: int, high: int) -> int:
-    """Unsigned, unless `low` is negative."""
+    """The width of a value in this range. It includes a sign bit only if `low` is negative."""
     return max(high, ~low).bit_length() + (low < 0)
 
 
@@ -81,10 +84,10 @@ def make(
     arrival: float | None = None,
     cost: Cost = Cost(),  # noqa: B008 (a tuple)
 ) -> Node:
-    """A node whose range spans `ends`, scheduled as early as possible.
+    """A node that ranges from the least of `ends` to the greatest, scheduled as early as possible.
 
-    It is computed on the same clock as its operands if that still has `delay` nanoseconds left, and
-    otherwise on the next.
+    It starts on the clock of its latest operand if `delay` nanoseconds of that clock are left, and
+    otherwise on the next. If the range is a single value, the result is a constant with no logic.
     """
     low, high = int(min(ends)), int(max(ends))
     if low == high:

@@ -1,4 +1,4 @@
-"""Each op of `loopwire.model.integer_ops` as nodes. A value is a list of its last rows."""
+"""Builds each op of `loopwire.model.integer_ops` from nodes."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,9 +18,11 @@ from loopwire.model.op import Op, unsupported
 
 Row = list[Node]
 Rows = list[Row]
+"""A value of the graph. It has only its last rows, if later ops need no more."""
 
 
 def unroll(parts: Parts, op: Op, *inputs: Rows) -> Rows:
+    """The nodes of the op's result."""
     match op:
         case ops.Embed():
             return _requantized(parts, [embed(parts, op, *row) for row in inputs[0]], op.output)
@@ -89,6 +91,7 @@ def _requantized(parts: Parts, sums: list[list[list[Addend]]], output: Requantiz
 
 
 def _field_groups(fields: Sequence[Field]) -> Iterator[tuple[list[Field], slice]]:
+    """Runs of fields whose bits fit one LUT's inputs together, each with its columns."""
     group: list[Field] = []
     start = 0
     for field, columns in spans(fields):
@@ -100,7 +103,10 @@ def _field_groups(fields: Sequence[Field]) -> Iterator[tuple[list[Field], slice]
 
 
 def embed(parts: Parts, op: ops.Embed, token: Node) -> list[list[Addend]]:
-    """At most one column of a field is on, so a field's share of a sum is a look-up."""
+    """The terms of each output of an embedding.
+
+    A token turns on at most one column of each field, so a field's term comes from a small table.
+    """
     sums: list[list[Addend]] = [[] for _ in op.weight]
     for fields, columns in _field_groups(op.fields):
         mask = sum(field.mask for field in fields) & (1 << token.bits) - 1
@@ -117,7 +123,7 @@ def dot(parts: Parts, left: Sequence[Node], right: Sequence[Node]) -> list[Adden
 
 
 def softmax(parts: Parts, op: ops.Attention, scores: Row, seen: Row | None = None) -> Row:
-    """A key whose bit in `seen` is 0 weighs nothing."""
+    """The attention weights for one row of scores. A key whose bit in `seen` is 0 gets none."""
     seen, lowest = seen or [constant(1)] * len(scores), constant(-1 << op.scores.bits - 1)
     scores = [logic.select(*pair, lowest) for pair in zip(seen, scores, strict=True)]
     highest, _ = logic.first_highest(scores)
@@ -130,7 +136,7 @@ def softmax(parts: Parts, op: ops.Attention, scores: Row, seen: Row | None = Non
         index = logic.within(index, 0, last.low)
         weight = parts.table(index, op.exp.astype(np.int64).take)
         weights.append(logic.select(is_seen, weight, constant(0)))
-    # The highest score's own weight is always among them.
+    # The total is at least `exp[0]`, which is the highest score's own exponential.
     whole = total(map(Addend, weights))
     return divide(parts, weights, logic.within(whole, int(op.exp[0]), whole.high), op.divider)
 

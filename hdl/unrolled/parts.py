@@ -1,4 +1,4 @@
-"""What depends on the chip: products of two values, and tables."""
+"""Builds the nodes that depend on the FPGA's resources: products of two variables, and tables."""
 
 from collections.abc import Callable
 from itertools import product
@@ -28,19 +28,21 @@ from loopwire.model.op import Integers
 
 _NARROWEST_DSP_OPERAND = 3
 _FROM_BLOCK_NS = CLOCK_NS - ADDER_NS
-"""Blocks lie in a few rows of the chip, so the wire from one leaves time for a single adder."""
+"""When the output of a DSP block or a block RAM arrives. They lie in only a few rows of the chip,
+so the wire from one is long, and leaves time for a single adder."""
 
 
 class Parts:
-    """Hands out DSP blocks for as long as there are any."""
+    """Builds products in DSP blocks until `multipliers` are used up, and the rest in logic."""
 
     def __init__(self, family: Family, multipliers: int, *, hurries: bool = False) -> None:
         self.hurries = hurries
-        """Whether multipliers may be wider where that saves clocks."""
+        """Whether a divider may use wider multipliers to save clocks."""
         self._family, self._multipliers = family, multipliers
         self.products_in_logic: list[list[Node]] = []
 
     def product(self, a: Node, b: Node) -> list[Addend]:
+        """The terms that add up to `a * b`."""
         narrow, wide = sorted((a, b), key=lambda node: (not node.is_constant, node.bits))
         if narrow.is_constant:
             return scaled([Addend(wide)], narrow.low)
@@ -100,12 +102,15 @@ class Parts:
 
 
 def _from_lowest(index: Value) -> Value:
-    """An unsigned address. A mere cast would leave the Verilog indexing by a signed wire."""
+    """The index as an unsigned address, at which the lowest value comes first.
+
+    A mere cast would not do, as the Verilog would still index the memory by a signed wire.
+    """
     return Cat(index[:-1], ~index[-1]) if index.shape().signed else index
 
 
 def _table_cells(entries: Integers, width: int) -> float:
-    """A LUT for each different stretch of 16 entries of one bit, and multiplexers above them."""
+    """Estimates a ROM in logic: a LUT for each distinct 16 entries of one bit, and multiplexers."""
     planes = (entries >> np.arange(width)[:, None] & 1).astype(np.uint8)
     cells, size = 0.0, min(len(entries), 1 << LUT_INPUTS)
     while size <= len(entries):

@@ -1,7 +1,8 @@
-"""The unrolled engine for a graph that reads memory, which runs one pass at a time.
+"""The unrolled engine for the memory loop, which runs one pass at a time.
 
-The registers rest during a pass, and so does each word once it has been read. Every node therefore
-keeps its value from its own clock to the end of the pass, and needs at most one register.
+The loop's registers do not change during a pass, and nor does a word once it has been read. So
+every node keeps its value from its own clock to the end of the pass, and needs at most one register
+in place of a chain.
 """
 
 from collections import Counter
@@ -32,17 +33,19 @@ from loopwire.model.memory.reads import Read
 from loopwire.model.op import Op
 
 MEMORY_CLOCKS = 3
-"""From the clock on which the engine gives an address to that on which it is given the word."""
+"""The clocks from the engine's giving an address until it gets the word."""
 
 _ADDRESS_NS = 2.5 * LUT_NS
-"""The multiplexer through which all reads, the store and the host reach the memory's one port."""
+"""The delay of the multiplexer by which reads, the store and the host share the memory's port."""
 
 
 class ReadingDatapath(Datapath):
-    """For a rewritten graph of one position, all of whose fields are single bits.
+    """The nodes of a graph whose attention has been rewritten as memory reads.
 
-    Each of `words` is a read of the address that is its operand, on its `start` clock, which no
-    other read has. `blurs` has a flag for each `Read` op.
+    The graph has one position, and every field of its token is one bit. `words` has a node for each
+    read. Its operand is the address, and no two have the same `start`, as the memory has one port.
+    `blurs` has a flag for each `Read` op, which is set if a softmax would have given some weight to
+    a second cell.
     """
 
     _if_too_large = "the memory loop has no other engine, so train a smaller network"
@@ -87,7 +90,7 @@ class ReadingDatapath(Datapath):
         return list(map(Element.of, row))
 
     def _read(self, op: Read, query: Sequence[Element], values: Values) -> list[Element]:
-        """The row of each head's cell, side by side."""
+        """Reads a cell for each head. Returns the bits of each one's address and word, in a row."""
         scores = [dot(factors, query) for factors in op.select]
         addresses, words, row = [], [], []
         for start in range(0, len(scores), op.address_bits):
@@ -102,7 +105,8 @@ class ReadingDatapath(Datapath):
         return row
 
     def _word_at(self, address: Node, bits: int) -> Node:
-        """A read on the first clock on which the address is there and the memory is free."""
+        """A read, on the first clock on which the address is ready and the memory's port is
+        free."""
         earliest = address.clock + (address.arrival + _ADDRESS_NS > CLOCK_NS)
         taken = {word.start for word in self.words}
         start = next(clock for clock in count(earliest) if clock not in taken)
@@ -122,7 +126,8 @@ class ReadingDatapath(Datapath):
         return [self.answer, *self.blurs]
 
     def _watched(self, live: dict[Node, None]) -> dict[Node, None]:
-        # Readers take such an element's bit directly. Its node is only wires, kept for the monitor.
+        # The readers of a two-valued element use its bit directly, so nothing needs its node. That
+        # is only wires, and is kept so that the cocotb monitor can check it.
         return reached([*live, *(each.node for each in self._two_valued if each.bit in live)])
 
     def _registers(self) -> Counter[Node]:
@@ -135,10 +140,11 @@ def _bits(word: Node, places: Sequence[int]) -> list[Element]:
 
 
 class ReadingEngine(wiring.Component):
-    """Bit `n` of `clock` is high on clock `n` of a pass, during all of which `registers` rests.
+    """The circuit of a `ReadingDatapath`. Bit `n` of `clock` is high on clock `n` of a pass.
 
-    `address` is 0 except on the clock of a read, whose `word` must follow `MEMORY_CLOCKS` later.
-    `answer` and `blurred` hold from the datapath's `latency` to the end of the pass.
+    `registers` must stay stable throughout. `address` is 0 except on the clock of a read, whose
+    `word` must follow `MEMORY_CLOCKS` later. `answer` and `blurred` are valid from the datapath's
+    `latency` to the end of the pass.
     """
 
     def __init__(

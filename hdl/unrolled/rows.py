@@ -1,6 +1,7 @@
-"""An encoder's graph as nodes that take one row on each clock, so that each matrix is built once.
+"""Turns an encoder's graph into nodes that take one row on each clock.
 
-A node's clock counts from that on which its row entered. Only attention sees other rows.
+All rows share the same logic, so each matrix is built only once. A node's clock counts from the one
+on which its row entered. Only attention looks at other rows.
 """
 
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ _LEAST_CELLS_PER_PRODUCT = 5
 
 
 def _count_row_products(graph: Graph) -> int:
-    """The multiplications for one row, those by zero aside. It is quick, and nodes are not."""
+    """Counts the multiplications for one row, except those by zero, without making any nodes."""
     count = 0
     for op in graph.ops:
         if isinstance(op, ops.Linear):
@@ -44,13 +45,18 @@ def _count_row_products(graph: Graph) -> int:
 
 
 def rows_may_fit(graph: Graph, luts: float, *, pruned: int = 0) -> bool:
-    """Whether it is worth working out the datapath to see, with so many weights `pruned`."""
+    """A quick test that rules out encoders that are far too large, even with `pruned` weights
+    gone."""
     most = min(MAX_PRODUCTS, luts / _LEAST_CELLS_PER_PRODUCT + pruned)
     return graph.positions <= MAX_POSITIONS and _count_row_products(graph) <= most
 
 
 class RowDatapath(Datapath):
-    """`window` is a row's numbers, its position, and whether it counts as a key."""
+    """The nodes of an encoder, which end in one row of `scores`.
+
+    Its `window` is one row's numbers, then the row's position, and then a bit that is 0 for
+    padding.
+    """
 
     def __init__(self, graph: Graph, loop: StreamLoop, family: Family, multipliers: int) -> None:
         if not rows_may_fit(graph, np.inf):
@@ -83,7 +89,8 @@ class RowDatapath(Datapath):
             values[op.name] = [logic.aliased(node) for node in nodes]
         self.scores = values[graph.head.name]
         self._parts.products_in_logic += narrow.products_in_logic
-        # An output's first row leaves only once it is known that its input was whole.
+        # No row of an output may leave before all rows of its input are known to have entered on
+        # time.
         self.latency = max(
             loop.output_rows - 1,
             *(node.clock + (node.arrival > CLOCK_NS - 2 * LUT_NS) for node in self.scores),
@@ -134,4 +141,4 @@ class RowDatapath(Datapath):
 
 
 _WIDE_PRODUCTS: dict[type[Op], int] = {ops.Norm: 2, ops.Multiply: 1, ops.Rotate: 2}
-"""How many of them an op has in each column."""
+"""How many products of two variables each of these ops has for one column."""

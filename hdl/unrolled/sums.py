@@ -30,6 +30,7 @@ def digits(factor: int) -> list[tuple[int, int]]:
 
 
 def scaled(terms: Iterable[Addend], factor: int) -> list[Addend]:
+    """The terms times a constant, as a copy of each for every signed digit of the constant."""
     return [
         Addend(term.node, term.shift + power, term.sign * sign)
         for term in terms
@@ -48,7 +49,7 @@ def add(a: Addend, b: Addend) -> Addend:
         return x + y if b.sign > 0 else x - y
 
     low, high = (first + second for first, second in zip(a.ends, b.ends, strict=True))
-    # The bits below the higher term pass by, unless they are subtracted.
+    # The low bits that only one term has need no adder, unless that term is subtracted.
     passing = max(b.shift, a.shift if b.sign > 0 else 0)
     cost = Cost(max(1, range_bits(low, high) - passing) + CARRY_CELLS)
     node = make("sum", (low, high), build, a.node, b.node, delay=ADDER_NS, cost=cost)
@@ -56,7 +57,10 @@ def add(a: Addend, b: Addend) -> Addend:
 
 
 def total(terms: Iterable[Addend], offset: int = 0, *, shift: int = 0) -> Node:
-    """`(sum(terms) + offset) >> shift`. Early terms are added first, each to one of like size."""
+    """`(sum(terms) + offset) >> shift`, as a tree of adders.
+
+    The terms that are ready first are added first, and among those the narrowest.
+    """
     varying = []
     for term in terms:
         if term.node.is_constant:

@@ -1,7 +1,7 @@
-"""Weighted sums whose terms are mostly single bits, and tests of such sums against a constant.
+"""Builds weighted sums whose terms are mostly single bits, and compares them with constants.
 
-A LUT takes four bits at once, whatever their weights. So a unit with few inputs is one truth table,
-and a larger one needs a quarter of the adders that a tree over its terms would have.
+A LUT adds four bits at once, whatever their weights. So a neuron with few inputs is one truth
+table, and a larger one needs only a quarter of the adders that a tree over its terms would have.
 """
 
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,7 @@ def possible_sums(weights: Weights) -> range:
 
 
 def truth_table(bits: Sequence[Node], entries: Integers) -> Node:
-    """The entry whose index the bits spell, lowest first."""
+    """Looks up `entries` by an index that is made of the bits, with the first as its lowest."""
     values = entries.tolist()
     if values == [0, 1]:
         return bits[0]
@@ -65,7 +65,10 @@ def _all_sums(bits: Sequence[Node], weights: Weights) -> Integers:
 
 
 def terms_of(weights: Weights, offset: int = 0) -> list[Addend]:
-    """The sum plus an offset, with bits that are ready at about the same time added by a table."""
+    """The terms of the sum plus an offset. The last term is a constant.
+
+    Bits that are ready at about the same time are added by a truth table, four to a term.
+    """
     bits = sorted(filter(is_bit, weights), key=lambda bit: (bit.ready, abs(weights[bit])))
     terms = []
     for start in range(0, len(bits), LUT_INPUTS):
@@ -87,13 +90,15 @@ def reaches(weights: Weights, threshold: int) -> Node:
     if len(weights) <= _TABLE_INPUTS and all(map(is_bit, weights)):
         bits = list(weights)
         return truth_table(bits, (_all_sums(bits, weights) >= threshold).astype(np.int64))
-    # The answer is the sign bit of what the sum may still grow by without reaching the threshold.
+    # `room` is how much the sum could grow and stay below the threshold. It is negative exactly if
+    # the threshold is reached, so its sign bit is the answer.
     negated = {node: -weight // sums.step for node, weight in weights.items()}
     room = total(terms_of(negated, (threshold - 1) // sums.step))
     return masked(room, 1 << room.bits - 1)
 
 
 def any_of(bits: Sequence[Node]) -> Node:
+    """The OR of the bits, as a tree of LUTs."""
     varying = list(dict.fromkeys(bit for bit in bits if bit.high))
     if len(varying) <= 1:
         return varying[0] if varying else constant(0)

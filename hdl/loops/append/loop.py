@@ -15,7 +15,7 @@ from loopwire.machines.text.loop import SEED_BITS, TEMPERATURE_BITS, AppendLoop
 
 
 class ContextStore(NamedTuple):
-    """Its registers and its memory's ports. `appends` says that the engine does so now."""
+    """The context's position and its memory's ports. `appends` is high as a token is appended."""
 
     appends: Value
     position: Signal

@@ -174,6 +174,7 @@ def _loop_resources(speller: AnswerSpeller, capacity: int) -> Resources:
 
 
 def _choose_engine(graph: Graph, room: Target, kind: str) -> Callable[..., LagDesign]:
+    """The constructor of the design, with its engine already given."""
     if kind == "unrolled" or (kind == "auto" and may_fit(graph, room.routable.luts)):
         datapath = Datapath(graph, room.family, room.multipliers)
         if kind == "unrolled" or not datapath.resources.excess(room.routable):

@@ -14,13 +14,16 @@ from loopwire.machines.memory import MemoryLoop
 
 
 def bank_depth(loop: MemoryLoop, family: Family) -> int:
-    """A bank is as deep as a block that is one bit wide, which leaves the fewest to choose from."""
+    """A bank is as deep as a one-bit-wide block RAM, which keeps the bank multiplexer smallest."""
     return min(loop.cells, 1 << family.block_bits.bit_length() - 1)
 
 
 def _column_widths(word_bits: int) -> list[int]:
-    """Powers of two. At 9 or 18 bits, synthesis would save blocks by stacking shallow ones, and
-    put a multiplexer between them and their register."""
+    """Splits a word into memories whose widths are powers of two.
+
+    At 9 or 18 bits, synthesis would save blocks by stacking shallow ones, and put a multiplexer
+    between them and their register.
+    """
     return [1 << power for power in range(word_bits.bit_length()) if word_bits >> power & 1]
 
 

@@ -14,13 +14,16 @@ from loopwire.model.graph import Graph
 
 
 def input_bits(graph: Graph) -> int:
-    """Of a token id, or of a signed number."""
+    """The width of an input as the network reads it: a token id, or a signed number."""
     return graph.input_limit.bit_length() + 1 if graph.input_limit else graph.token_bits
 
 
 class Count:
-    """Counts from `low` to `high` on each clock on which `step` holds, and starts over after
-    `high`, or on a step on which `cut` holds."""
+    """A counter from `low` to `high`, which advances on each clock on which `step` is high.
+
+    It wraps to `low` after `high`, or early if `cut` is high. `last` says that the next step will
+    wrap, and `wraps` that this clock's does.
+    """
 
     def __init__(
         self, m: Module, name: str, high: int, step: Value, cut: Value | int = 0, *, low: int = 0
@@ -38,9 +41,11 @@ class Count:
 
 
 class Slots:
-    """The pointers into a buffer for two inputs or outputs, so that one fills as the other drains.
+    """The control of a double buffer, in which one slot fills while the other drains.
 
-    A slot changes hands on the clock after `filled` or `drained`.
+    The writer pulses `filled` when it has written slot `filling`, and the reader pulses `drained`
+    when it has read slot `draining`. `has_room` and `has_whole` follow on the next clock, and say
+    whether there is a slot to write and a slot to read.
     """
 
     def __init__(self, m: Module, name: str) -> None:
@@ -61,7 +66,11 @@ class Slots:
 
 
 class StreamCircuit(wiring.Component):
-    """A beat carries `lanes` numbers of 16 bits each way: a whole row, or one number of it."""
+    """An encoder's core, with an AXI4-Stream port for its inputs and one for its outputs.
+
+    `lanes` is how many 16-bit numbers one beat, or transfer, carries on each. That is either a
+    whole row or a single number.
+    """
 
     def __init__(
         self, graph: Graph, loop: StreamLoop, lanes: tuple[int, int], **more: wiring.Member
@@ -78,7 +87,7 @@ class StreamCircuit(wiring.Component):
         super().__init__(ports | more)
 
     def received(self) -> Value:
-        """The beat's numbers, side by side at the width that the network reads."""
+        """The incoming beat's numbers, cut down to the width that the network reads and packed."""
         words = [self.s_axis_tdata.word_select(lane, WORD_BITS) for lane in range(self.lanes[0])]
         if self.loop.takes_ids:
             return words[0][: input_bits(self.graph)]
@@ -86,12 +95,12 @@ class StreamCircuit(wiring.Component):
         return pack([saturate(word.as_signed(), bits) for word in words], bits)
 
     def count_rows(self, m: Module, row_ends: Value) -> Count:
-        """The position of the row that is arriving. Only a padded input can end early."""
+        """Counts the position of the arriving row. `tlast` matters only if inputs may be short."""
         loop, cut = self.loop, self.s_axis_tlast if self.loop.padded else 0
         return Count(m, "in_row", loop.leading + loop.rows - 1, row_ends, cut, low=loop.leading)
 
     def last_position(self, m: Module, row: Count, slots: Slots) -> Value:
-        """That of the last row which arrived, in the input that is being read."""
+        """The position of the last real row, in the input that the engine is reading."""
         if not self.loop.padded:
             return Const(self.loop.leading + self.loop.rows - 1)
         lasts = [Signal(len(row.value), name=f"last_position_{slot}") for slot in range(2)]

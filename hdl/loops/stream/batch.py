@@ -1,4 +1,4 @@
-"""A stream core with a memory at each end, so that a host can use it as it uses any other core."""
+"""Puts a memory at each end of a stream core, so that a host can use it like any other core."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from loopwire.hdl.units.pipeline import register
 from loopwire.machines.encoder.loop import VALUE_BITS, WORD_BITS, StreamLoop, stride
 
 _WORDS = 512
-"""A batch has as many inputs as fit in so many words, and at least one."""
+"""A batch has as many inputs as fit in this many words, but at least one."""
 
 
 def batch_size(loop: StreamLoop) -> int:
@@ -28,7 +28,7 @@ def capacity(loop: StreamLoop) -> int:
 
 
 def batch_memories(loop: StreamLoop, lanes: tuple[int, int], family: Family) -> list[MemoryShape]:
-    """For the inputs and for the outputs. A word of either is one beat."""
+    """The memories for a batch's inputs and for its outputs. A word of either holds one beat."""
     inputs = batch_size(loop) * loop.input_words >> ceil_log2(lanes[0])
     # With a power of two, no address that the host gives can read an undefined word.
     outputs = stride(batch_size(loop) * loop.output_words >> ceil_log2(lanes[1]))
@@ -39,8 +39,11 @@ def batch_memories(loop: StreamLoop, lanes: tuple[int, int], family: Family) -> 
 
 
 class BatchCircuit(wiring.Component):
-    """It has the ports of a lag loop's queue. The host writes inputs as the loop's words, a run
-    streams them through the core at its full rate, and the host then reads the outputs."""
+    """A stream core behind the same ports as a lag loop's queue.
+
+    The host writes a batch of inputs as tokens, in the format of `StreamLoop.pack_inputs`. A run
+    streams them through the core at its full rate, and the host then reads the outputs as tokens.
+    """
 
     OVERHEAD = 4
     """The clocks for which a run is busy, besides the core's latency and intervals."""
@@ -81,7 +84,10 @@ class BatchCircuit(wiring.Component):
         return m
 
     def _feed(self, m: Module, starting: Any, allowed: Any) -> Any:
-        """Two stages that stall together. Returns whether any beat is still to enter the core."""
+        """Streams the stored inputs into the core. Returns whether any beat is still to enter it.
+
+        The memory's read and the register after it both stall while the core is not ready.
+        """
         m.submodules.inputs = ram = bare_memory(self._memories[0])
         core, features, lanes = self._core, self._loop.features, self._core.lanes[0]
         writer, reader = ram.write_port(granularity=WORD_BITS), ram.read_port()
@@ -102,7 +108,7 @@ class BatchCircuit(wiring.Component):
         with m.If(moves):
             m.d.sync += [was_read.eq(reads), is_offered.eq(was_read)]
         with m.If(~allowed):
-            # What follows the last input that is allowed is dropped.
+            # The run has had `max_passes` inputs, so drop the rest.
             m.d.sync += [rows_left.eq(0), was_read.eq(0), is_offered.eq(0), *column.restart]
         with m.If(starting):
             m.d.sync += [row.eq(0), rows_left.eq(self.length[ceil_log2(features) :])]
@@ -118,7 +124,7 @@ class BatchCircuit(wiring.Component):
         return allowed & ((rows_left != 0) | was_read | is_offered)
 
     def _collect(self, m: Module, starting: Any) -> Any:
-        """Returns the number of rows that the core has given in this run."""
+        """Stores the core's outputs for the host. Returns the number of rows stored in this run."""
         m.submodules.outputs = ram = bare_memory(self._memories[1])
         core, width, lanes = self._core, self._loop.outputs, self._core.lanes[1]
         writer, reader, row = ram.write_port(), ram.read_port(), Signal(range(self.positions + 1))

@@ -27,11 +27,11 @@ from loopwire.model.graph import Graph
 from loopwire.model.scores import Scores
 
 _LOOP_CELLS = {False: 350, True: 550}
-"""The counters of the loop and of its batch, by whether a lone register takes a cell."""
+"""The logic cells of the counters in the loop and its batch, by `Family.packs_registers`."""
 
 
 def _beats(packets: Iterable[Tokens], lanes: int) -> list[int]:
-    """Each as one number: its `tdata`, and above that its `tlast`."""
+    """The packets' AXI beats, each as one number with `tdata` in its low bits and `tlast` above."""
     beats = []
     for packet in packets:
         rows = packet.astype("<i2").reshape(-1, lanes)
@@ -42,8 +42,11 @@ def _beats(packets: Iterable[Tokens], lanes: int) -> list[int]:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StreamDesign(Core):
-    """`cycles_per_pass` is the interval between inputs. `resources` count the memories that
-    `hosted` adds for a board."""
+    """What an encoder's designs share, whichever engine they have.
+
+    `cycles_per_pass` is the interval between inputs. `resources` includes the memories that
+    `hosted` adds for a board.
+    """
 
     port_meanings = STREAM_PORTS
 
@@ -89,7 +92,7 @@ class StreamDesign(Core):
         )
 
     def port_formats(self) -> dict[str, Any]:
-        """An integer `n` stands for the real number `n * scale + offset`."""
+        """The formats of both streams. An integer `n` stands for the real `n * scale + offset`."""
         graph, loop, layout = self.graph, self.loop, self.loop.layout
         inputs = {
             "shape": layout.get("input_shape"),
@@ -115,6 +118,7 @@ class StreamDesign(Core):
         return {"input": inputs, "output": outputs}
 
     def _with_loop(self, engine: Resources, own: list[MemoryShape], cells: float = 0) -> Resources:
+        """The engine's resources, plus the loop's `own` memories and `cells`, and a batch's."""
         family = self.target.family
         memories = own + batch.batch_memories(self.loop, self.lanes, family)
         cells += _LOOP_CELLS[family.packs_registers] + sum(map(memory_cells, memories))
@@ -196,7 +200,11 @@ class UnrolledStreamDesign(StreamDesign):
 
 
 def _folded(graph: Graph, loop: StreamLoop, target: Target) -> FoldedStreamDesign:
-    """The loop's memories depend on the array, so the engine gets less room until both fit."""
+    """Sizes the folded engine so that it fits together with the loop.
+
+    The loop's memories depend on the array's shape, so they cannot be set aside beforehand. Instead
+    the engine is sized again with less room, until both fit or the engine no longer does.
+    """
     room = target
     while True:
         plan = size_engine(graph, room, Options(padded=loop.padded))

@@ -17,12 +17,12 @@ from loopwire.model.graph import Graph
 
 
 class FoldedStream(StreamCircuit):
-    """There is room for two inputs and two outputs, so the engine waits for neither stream."""
+    """Inputs and outputs are both double-buffered, so they move while the engine computes."""
 
     TURNAROUND = 2
-    """From the engine's `done` to its next `start`."""
+    """The clocks from the engine's `done` to its next `start`."""
     OVERHEAD = 3
-    """What the latency has besides the beats of both streams and the engine's cycles."""
+    """The clocks of latency besides the beats of both streams and the engine's cycles."""
 
     def __init__(self, graph: Graph, loop: StreamLoop, engine: FoldedEngine) -> None:
         self._engine, self._plan = engine, engine.schedule.plan
@@ -31,7 +31,7 @@ class FoldedStream(StreamCircuit):
 
     @staticmethod
     def memories(graph: Graph, loop: StreamLoop, plan: Plan) -> tuple[MemoryShape, MemoryShape]:
-        """A word of the first is a chunk of a row, and one of the second a group of scores."""
+        """The two buffers. A word of the inputs' is a chunk, and a word of the outputs' a group."""
         banks, lanes = min(loop.features, plan.shape.depth), plan.shape.lanes
         chunks, groups = ceil_div(loop.features, banks), ceil_div(loop.outputs, lanes)
         words = 2 << ceil_log2(graph.positions) + ceil_log2(chunks)
@@ -52,6 +52,7 @@ class FoldedStream(StreamCircuit):
         return m
 
     def _receive(self, m: Module, slots: Slots) -> None:
+        """Stores arriving inputs, and serves the engine's reads. Blank rows read as zeros."""
         m.submodules.inputs = ram = Ram(self._inputs)
         engine, loop, banks = self._engine, self.loop, self._inputs.banks
         taken = self.s_axis_tvalid & self.s_axis_tready
@@ -87,7 +88,10 @@ class FoldedStream(StreamCircuit):
             m.d.comb += engine.last_key.eq(last)
 
     def _send(self, m: Module, slots: Slots) -> None:
-        """Two stages, the memory's read and the choice of a lane, which stall together."""
+        """Stores the engine's scores, and sends them out one at a time.
+
+        Reading a group and selecting its lane each take a clock, and both stall with the stream.
+        """
         m.submodules.outputs = ram = bare_memory(self._outputs)
         engine, loop, lanes = self._engine, self.loop, self._plan.shape.lanes
         writer, reader, bits = ram.write_port(), ram.read_port(), self._outputs.width // lanes

@@ -13,15 +13,16 @@ from loopwire.hdl.unrolled.rows import RowDatapath
 
 
 class UnrolledStream(StreamCircuit):
-    """The datapath never waits, and needs an input's rows on consecutive clocks.
+    """Adapts the streams, which may stall, to a datapath that cannot.
 
-    Rows enter it as they arrive, and are also stored. If one is late, that attempt is dropped, and
-    the stored rows enter again. An input is let in only if the queue has room for its output, so
-    back-pressure stops at the entrance.
+    The datapath needs an input's rows on consecutive clocks. Rows enter it as they arrive, and are
+    also stored. If one is late, that attempt is dropped, and the stored rows enter again. An input
+    is let in only if the output queue has room for its result, so back-pressure never has to stop
+    the datapath.
     """
 
     OVERHEAD = 2
-    """What the latency has besides a clock for each position and those of the datapath."""
+    """The clocks of latency besides one for each position and those of the datapath."""
 
     def __init__(self, path: RowDatapath) -> None:
         self._path = path
@@ -29,17 +30,18 @@ class UnrolledStream(StreamCircuit):
 
     @classmethod
     def in_flight(cls, path: RowDatapath) -> int:
-        """How many inputs the queue must have room for, to take a row on every clock."""
+        """How many outputs the queue must have room for, if a row is to enter on every clock."""
         return (path.latency + cls.OVERHEAD + 1) // path.graph.positions + 2
 
     @staticmethod
     def buffer(path: RowDatapath) -> MemoryShape:
+        """The double buffer for inputs, with a row in each word."""
         graph, width = path.graph, path.loop.features * input_bits(path.graph)
         return MemoryShape(family=path.family, depth=2 << ceil_log2(graph.positions), width=width)
 
     @classmethod
     def queue(cls, path: RowDatapath) -> tuple[int, int]:
-        """Its depth and its width."""
+        """The depth and the width of the output queue. A word is a row of scores, and `tlast`."""
         bits = path.graph.shapes[path.graph.head.name].bits
         return cls.in_flight(path) * path.loop.output_rows, path.loop.outputs * bits + 1
 
@@ -71,7 +73,11 @@ class UnrolledStream(StreamCircuit):
         return m
 
     def _feed(self, m: Module, may_start: Value) -> tuple[list[Value], Value]:
-        """What the datapath reads, and a clock before that, whether it ends a whole input."""
+        """Stores arriving rows, and feeds them to the datapath.
+
+        Returns the datapath's `window`, and a flag that is high one clock before that holds the
+        last row of a complete input.
+        """
         m.submodules.inputs = ram = bare_memory(self.buffer(self._path))
         writer, reader, loop = ram.write_port(), ram.read_port(), self.loop
         slots, taken = Slots(m, "inputs"), self.s_axis_tvalid & self.s_axis_tready
