@@ -24,6 +24,7 @@ def is_all_ones(word: Bits, bits: int) -> Bits:
 
 
 def select(flag: Bits, if_one: Bits, if_zero: Bits) -> Bits:
+    """A multiplexer. `flag` is 0 or 1, so its negation is a mask of no bits or of all."""
     return if_zero ^ (if_one ^ if_zero) & (0 - flag)
 
 

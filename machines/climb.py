@@ -15,6 +15,7 @@ BYSTANDER_TRIES = 125
 BYSTANDER_GENERATIONS = 12
 """A search for faults in bystanders has stopped improving after this many generations."""
 USUAL_NATS = 16
+"""Integer margins are scaled so that a usual one is this large, like a float margin in nats."""
 
 
 class Space(Protocol):
@@ -41,7 +42,7 @@ class HasBystanders(Protocol):
 
 def hardest(states: Tokens, margins: Margins, count: int) -> tuple[Tokens, Margins]:
     """The `count` different states of least margin, the least first."""
-    # A state that is there many times takes one place, so more than `count` are looked at.
+    # Duplicates are dropped, so more than `count` candidates are needed.
     order = np.argsort(margins, kind="stable")[: 4 * count]
     _, firsts = np.unique(states[order], axis=0, return_index=True)
     kept = order[np.sort(firsts)[:count]]
@@ -60,7 +61,7 @@ def climb(
     brood: int,
     margins_of: Rating,
 ) -> Tokens:
-    """One generation. Each climb tries `brood` states, and keeps the hardest as its next parents.
+    """One generation: each climb rates `brood` states, and keeps the hardest as its next parents.
 
     `parents` and the result are `[climb, parent, position]`. Climbs share no states, because each
     converges on a single kind of hard state. The old parents come last among the states tried, so

@@ -12,7 +12,7 @@ from loopwire.machines.source import read_text
 
 @dataclass(frozen=True, kw_only=True)
 class Library:
-    """The files in the folder `programs` of a package, by their names without suffix."""
+    """A machine's examples: the files in its package's folder `programs`, named by their stems."""
 
     package: str
     max_bytes: int

@@ -20,20 +20,20 @@ Tokens = NDArray[np.int64]
 
 @dataclass(frozen=True, kw_only=True)
 class Loop:
-    """The class says what kind of loop it is, and the fields are what a machine sets in it."""
+    """Each kind of loop is a subclass. Its fields hold the constants that a machine gives it."""
 
     protocol: ClassVar[int]
     """The version of the link's protocol that a board with this loop speaks."""
     holds: ClassVar[str]
     """The word in messages for the tokens that the loop stores, such as "queue"."""
     has_length: ClassVar[bool] = True
-    """Whether the number of those tokens can change."""
+    """Whether the number of stored tokens can change during a run."""
     caches: ClassVar[bool] = False
     """Whether a pass computes one row of a causal graph, and keeps its keys and values."""
     feeds_back: ClassVar[bool] = True
     """Whether the next run can go on from the tokens that a run leaves."""
     overlaps: ClassVar[bool] = False
-    """Whether a pass can start before the one before it has ended."""
+    """Whether a pass can start before the previous one has ended."""
     flags: ClassVar[tuple[str, ...]] = ()
     """What can end a run besides a halt. Each is an output of the core."""
     settings: ClassVar[Mapping[str, int]] = {}
@@ -85,9 +85,9 @@ class Outcome:
     flags: frozenset[str] = frozenset()
     """Those of the loop's flags that are set."""
     trail: Tokens | None = None
-    """The result of each pass, if the back end can tell: states, tokens or answers, by the loop."""
+    """What each pass gave (a state, a token or an answer), if the back end records that."""
     evaluated: int | None = None
-    """How many passes the network computed, if it remembered the answers of the others."""
+    """How many passes the network computed, if the back end reuses answers for the others."""
     output: bytes = b""
     """What a loop with a port sent."""
     taken: int = 0

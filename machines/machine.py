@@ -16,8 +16,8 @@ from loopwire.machines.run import Run
 class Guard:
     """One clause of a stop test: the machine runs only while this token is below `limit`.
 
-    The token stands at `position`, plus the value of the previous guard's token if `indirect`.
-    An indirect guard that passes leaves that pointer as it was.
+    The token stands at `position`. If `indirect`, the token that the last direct guard read is a
+    pointer, and is added to `position`. That is how SUBLEQ tests the operands at its pc.
     """
 
     position: int
@@ -32,7 +32,7 @@ class Guard:
 
 
 class Witness(NamedTuple):
-    """A program file, and the options of the run in which it shows a fault."""
+    """A program that reproduces a network's fault: its file, and the options to run it with."""
 
     suffix: str
     text: str
@@ -50,7 +50,7 @@ class Machine(ABC):
     gives_arrays: ClassVar[bool] = False
     """Whether the `output` of a run is an array of real numbers, which `-o` can write."""
     samples: ClassVar[bool] = False
-    """Whether it draws tokens at random, for which its model records the scale of its logits."""
+    """Whether it samples tokens at a temperature, so its model must record the logits' scale."""
 
     if TYPE_CHECKING:
         # Each machine has these as fields, constants or properties, as suits it.
@@ -66,7 +66,7 @@ class Machine(ABC):
 
     @classmethod
     def sized(cls, positions: int) -> Self:
-        """The machine for a network that reads this many tokens, if its name tells the rest."""
+        """The machine for a checkpoint that gives only its name and how many tokens it reads."""
         try:
             return cls()
         except TypeError:

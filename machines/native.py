@@ -1,4 +1,4 @@
-"""LLVM's intermediate code as a function that Python can call."""
+"""Compiles LLVM IR to a native function that Python can call."""
 
 from functools import cache
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a referee may ask of a model. A machine with no interpreter is judged by these."""
+"""What a referee needs of a model, as protocols, because `machines` cannot import `model`."""
 
 from typing import Any, Protocol
 
@@ -54,6 +54,8 @@ class TextRecord(Protocol):
 
 
 class Networks(Protocol):
+    """A `Model`. Its float graph is the reference for a machine that has no interpreter."""
+
     @property
     def float_graph(self) -> Network: ...
 

@@ -37,8 +37,8 @@ class Expected:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """What the back end is given besides the tokens."""
     places: Sequence[Hashable] = ()
-    """The state before each of the first steps, so that an endless loop is noticed. None stands
-    for input or output, after which an earlier state may come again."""
+    """The machine's state before each step, or before just the first, to detect an endless loop.
+    None stands for a step with input or output, after which a repeated state is no such loop."""
     guide: Callable[[], Any] | None = None
     """Gives the input of every pass, in the loop's own form, so that a CPU can batch them."""
 
@@ -57,8 +57,7 @@ class Referee(ABC, Generic[AnyRun]):
 
     @abstractmethod
     def expect(self, steps: int) -> Expected | None:
-        """The next stretch, of at most `steps`, or None if the run is over. Only `accept` moves
-        on."""
+        """The next stretch, of at most `steps`, or None if the run is over. It takes no step."""
 
     def judge(self, expected: Expected, outcome: Outcome) -> str | None:
         """What is wrong with the outcome, if anything."""
@@ -94,8 +93,7 @@ class Referee(ABC, Generic[AnyRun]):
 
     @abstractmethod
     def frames(self) -> Iterable[Frame]:
-        """Snapshots of the back end in the latest stretch, or of the start if there was none
-        yet."""
+        """Snapshots of the back end in the latest stretch, or of the start before the first."""
 
     def result(self) -> AnyRun:
         """The run, completed with what is read from its last tokens."""

@@ -13,7 +13,7 @@ INTERPRETER, FLOATS, INTEGERS = "the interpreter", "the float model", "the integ
 
 @dataclass(frozen=True)
 class Mismatch:
-    """`step` counts from 1."""
+    """The first step that was wrong, counted from 1."""
 
     step: int
     description: str
@@ -24,7 +24,7 @@ class Run(ABC):
     """What a back end did with a program. Each machine adds its own results, and its `output`."""
 
     page: ClassVar[str]
-    """The kind of page that plays it back."""
+    """Which of the views in `report` plays it back as HTML."""
     unit: ClassVar[str] = "step"
 
     halted: bool = False
@@ -41,7 +41,7 @@ class Run(ABC):
     judge: str = INTERPRETER
     """What the steps were compared with, as messages name it."""
     advice: str | None = None
-    """What a user should hear at once, since the run may be long."""
+    """A warning that is shown as soon as it is set, because the run may go on for long."""
 
     if TYPE_CHECKING:
 

@@ -21,7 +21,7 @@ class SourceError(LoopwireError):
 
 @contextmanager
 def within(name: str | Path) -> Iterator[None]:
-    """Puts the name in front of each error."""
+    """Puts the file's name in front of any `LoopwireError` that the block raises."""
     try:
         yield
     except LoopwireError as error:

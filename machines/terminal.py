@@ -18,7 +18,7 @@ def as_bytes(text: object) -> bytes:
 class Terminal:
     read_byte: Callable[[], int | None] = lambda: None
     """Waits for the next byte. Returns None at the end of the input."""
-    write: Callable[[bytes], object] = len
+    write: Callable[[bytes], object] = lambda printed: None
     read_some: Callable[[], bytes] | None = None
     """Waits for the next byte, and returns it with any others that have arrived."""
 

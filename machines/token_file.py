@@ -19,7 +19,7 @@ _THOUSANDS = re.compile(r"(?<![\d.])([1-9]\d?)[.\u00a0\u202f](\d{3})(?![\deE])")
 def _lines(
     path: Path, vocabulary: int, what: str = "calibration"
 ) -> Iterator[tuple[str, list[int]]]:
-    """Each line that holds tokens, with its place."""
+    """Each line that holds tokens, after its file and number as a message gives them."""
     for line, content in numbered_lines(read_text(path, MAX_BYTES, what=what)):
         if "#" in content:
             with within(path):
@@ -65,6 +65,7 @@ def read_program(program: str | Path | Sequence[int], vocabulary: int, lengths: 
 
 
 def parse_tokens(text: str, vocabulary: int, place: str) -> list[int]:
+    # A spreadsheet may write 1024 as 1.024, or with a no-break space.
     for found in _THOUSANDS.finditer(text):
         if int(found[1] + found[2]) < vocabulary:
             raise LoopwireError(f"{place}: {found[0]!r} is ambiguous; write ids as plain digits")

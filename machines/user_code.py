@@ -31,7 +31,7 @@ def authors_line(frames: Iterable[tuple[FrameType, int]]) -> str:
 
 
 def definition_line(function: object) -> str:
-    """The same for a function that has returned something wrong."""
+    """Where the user defined this function, as the start of a message; "" if it is not theirs."""
     if not isinstance(function, MethodType | FunctionType) or not _is_authors(function.__module__):
         return ""
     return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}: "
@@ -66,7 +66,7 @@ def file_of(factory: object) -> str | None:
 def create(factory: str, kind: type[Made], what: str) -> Made:
     """Run `FILE.py`, which may import its neighbours, and call `FACTORY()` for a `kind`.
 
-    `FACTORY` may also name one that the file has made. `what` is the kind's name in messages.
+    `FACTORY` may also be a variable that holds the object. Messages call a `kind` a `what`.
     """
     file, _, name = factory.rpartition(":")
     if not file or not name.isidentifier():

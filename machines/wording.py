@@ -7,7 +7,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def harmless(text: str) -> str:
-    """Text from a user's file must not act as a command to the terminal."""
+    """Escapes control characters, so that a user's text cannot send commands to the terminal."""
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 

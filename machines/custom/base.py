@@ -103,7 +103,7 @@ class OwnMachine(StepMachine):
 
     @property
     def options(self) -> dict[str, Any]:
-        """A subclass's own fields are left out, like its code."""
+        """The fields of `Custom` or `CustomLag` alone: a model file opens without the subclass."""
         kind = next(each for each in type(self).__mro__ if OwnMachine in each.__bases__)
         return asdict(kind(**{field.name: getattr(self, field.name) for field in fields(kind)}))
 
@@ -154,7 +154,7 @@ class OwnMachine(StepMachine):
         raise LoopwireError("few random states pass the machine's guards; give more from `sample`")
 
     def sweeps(self) -> tuple[Sweep, ...]:
-        """Every running state, if there are few."""
+        """Every running state, if there are few and no `sample` narrows down the valid ones."""
         if (
             self.vocabulary**self.positions > _SWEPT_STATES
             or type(self).sample is not OwnMachine.sample

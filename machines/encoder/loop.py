@@ -32,6 +32,7 @@ def stride(width: int) -> int:
 
 
 def _words(rows: Tokens, lengths: Tokens) -> Tokens:
+    """The rows that are not padding, as one stream, with `LAST` set at the end of each input."""
     count, height, width = rows.shape
     words = np.zeros((count, height, stride(width)), np.int64)
     words[..., :width] = rows.astype(np.int64) % LAST

@@ -115,7 +115,7 @@ class Encoder(Machine):
         return values.reshape(-1, *self.input_shape)
 
     def sample(self, rng: np.random.Generator, count: int) -> Batch:
-        """Random inputs within the calibrated range. The first has no padding."""
+        """Random inputs within the calibrated range. The first one has no padding."""
         loop = self.loop
         size, lengths = (count, loop.rows, loop.features), np.full(count, loop.rows)
         if self.padded:

@@ -1,4 +1,4 @@
-"""The referee of an encoder. Hardware must give the integer model's very outputs, and those must
+"""The referee of an encoder. Hardware must give exactly the integer model's outputs, and those must
 lie about as near to the float model's as they did when the model was made."""
 
 from collections.abc import Iterator
@@ -86,7 +86,7 @@ class EncoderRun(Run):
     changed: int = 0
     """How many choices differ from the float model's."""
     far: int = 0
-    """How many outputs are much further from the float model's than any was when it was made."""
+    """How many outputs differ from the float model's by far more than the model file records."""
     error: float = 0.0
     """The largest difference from the float model's outputs."""
 
@@ -198,7 +198,7 @@ class EncoderReferee(Referee[EncoderRun]):
         )
 
     def judge(self, expected: Expected, outcome: Outcome) -> str | None:
-        """The CPU's two models are compared with each other, at the end."""
+        """On the CPU nothing is expected here; `result` compares integers with floats instead."""
         return super().judge(expected, outcome) if expected.outcome.tokens.size else None
 
     def describe(self, expected: Expected, outcome: Outcome) -> str:

@@ -15,7 +15,7 @@ MAX_QUEUE = 1 << 20
 
 @dataclass(frozen=True, kw_only=True)
 class Spelling:
-    """The token `answer & keep | constant`."""
+    """How one appended token is made from the network's answer: `answer & keep | constant`."""
 
     keep: int = 0
     constant: int = 0
@@ -38,8 +38,8 @@ class Emission:
 
 @dataclass(frozen=True, kw_only=True)
 class LagLoop(Loop):
-    """A halting pass counts, and leaves the queue as it was. A pass whose tokens find no room does
-    neither count nor change the queue, and sets `full`."""
+    """A halting pass is counted, and leaves the queue as it was. A pass whose tokens find no room
+    sets `full`; it is not counted, and changes nothing."""
 
     protocol = 2
     holds = "queue"
@@ -65,7 +65,7 @@ class RuleTables(NamedTuple):
 
 
 def spell(emissions: Iterable[Emission], answer: int) -> tuple[int, ...]:
-    """The tokens that an answer appends. None means a halt, as does an answer without a match."""
+    """The tokens that an answer appends. An empty tuple is a halt, also if no emission matches."""
     for emission in emissions:
         if answer & emission.mask == emission.code:
             return tuple(answer & token.keep | token.constant for token in emission.tokens)

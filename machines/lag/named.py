@@ -40,7 +40,7 @@ def _require_names(names: object, what: str) -> None:
 
 @dataclass(frozen=True)
 class NamedLag(LagMachine):
-    """A token is an index into `tokens`, and an answer one into `answers`."""
+    """The names of the network's inputs and outputs, which a checkpoint calls vin and vout."""
 
     tokens: Sequence[str]
     answers: Sequence[str]

@@ -79,7 +79,7 @@ AnyQueueRun = TypeVar("AnyQueueRun", bound=QueueRun, covariant=True)
 
 
 class QueueReferee(Referee[AnyQueueRun]):
-    """Here a step is one pass. `exact` makes the right passes, however many."""
+    """A step is one pass, unless a subclass says otherwise. `exact` runs the reference loop."""
 
     blank: str | None = None
     position: int | None = None
@@ -128,7 +128,7 @@ class QueueReferee(Referee[AnyQueueRun]):
             self._run_out_of_room()
         if not outcome.passes:
             return None
-        # A full queue is met on its own, in the next stretch.
+        # If the queue fills up after these passes, the next stretch reports it.
         outcome = replace(outcome, flags=frozenset())
         return Expected(start=self.tokens, steps=steps, outcome=outcome, places=[self.place()])
 
@@ -190,6 +190,8 @@ class QueueReferee(Referee[AnyQueueRun]):
 
 
 class RingReferee(QueueReferee[RingRun]):
+    """For a queue from which `read` decodes a Turing machine's state and tape."""
+
     def place(self) -> Any:
         return self.read(self.tokens, halted=False)
 

@@ -28,7 +28,8 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryLoop(Loop):
-    """The loop's settings. It runs while `registers < limit`, so stop flags are the top bits.
+    """The loop runs while `registers < limit`, so a machine halts by setting a high register bit.
+    It also stops, with the flag `blurred`, if a head's attention is not all on one cell.
 
     With `port`, the last cell reads as the waiting input byte, or as all ones if there is none,
     and a store to it sends the word's low byte.
@@ -130,7 +131,7 @@ class MemoryMachine(StepMachine):
 
     @abstractmethod
     def rule(self, registers: Bits, read: Read) -> Answer:
-        """The step from any running registers and any memory, in the operators of `Bits`."""
+        """One step. It uses only the operators of `Bits`, so it can be compiled and proved too."""
 
     @abstractmethod
     def reaching(self, registers: int, cells: Mapping[int, int]) -> Witness:

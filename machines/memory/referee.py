@@ -96,6 +96,7 @@ class MemoryReferee(Referee[AnyRun]):
         return self.stretch(outcome, outcome.passes)
 
     def stretch(self, outcome: Outcome, steps: int) -> Expected | None:
+        """The stretch that ends in this outcome of the interpreter, or None if it has no pass."""
         if not outcome.passes:
             return None
         # The port shows the byte that follows the last one taken, and never a later one.

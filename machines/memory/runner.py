@@ -21,14 +21,14 @@ _PASSES_AT_ONCE = 1 << 20
 
 
 class MemoryRunner:
-    """A step gives a pass's packed answer, or `NO_ANSWER`."""
+    """Runs the loop around a step, which gives a packed answer, or `NO_ANSWER` if it is blurred."""
 
     def __init__(self, loop: MemoryLoop, passes: Passes) -> None:
         self._loop, self._passes = loop, passes
 
     @classmethod
     def compiled(cls, loop: MemoryLoop, step: Callable[[Bits, Read], Bits]) -> "MemoryRunner":
-        """The step is called once, on terms, and its result becomes machine code."""
+        """Traces the step once, on symbolic `Term`s, and compiles the formula to machine code."""
         registers = terms.variable(0, loop.limit - 1)
         answer = step(registers, lambda address: terms.read(address, loop.word_bits))
         native = NativeStep(registers, answer)

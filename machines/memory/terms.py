@@ -66,7 +66,7 @@ class Term:
     def __rshift__(self, places: int) -> Value:
         parts, constant = _parts(self)
         if all(weight % (1 << places) == 0 for _, weight in parts):
-            # This is what makes a requantizer with a power-of-two scale cost nothing.
+            # The shift folds into the weights, so a power-of-two requantizer costs nothing.
             divided = [(operand, weight >> places) for operand, weight in parts]
             return weighted_sum(divided, constant >> places)
         return _term(TermKind.SHIFT, self.low >> places, self.high >> places, (self,), (places,))

@@ -1,4 +1,4 @@
-"""A context that can be searched as attention searches it, and that notes where it was read."""
+"""The interpreter's context. Its look-ups are those that the network's attention must learn."""
 
 from collections.abc import Iterable
 from copy import copy

@@ -1,4 +1,4 @@
-"""What a program means, with no tokens and no context."""
+"""A plain recursive evaluator, with no tokens, against which the interpreter is tested."""
 
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.micropy.language import (
@@ -49,7 +49,7 @@ class _Evaluator:
         self._effect.append(cell)
 
     def value(self, expression: Expression, arguments: list[Value], depth: int) -> Value:
-        """What is in tail position takes the place of the expression, and so no stack."""
+        """An operand in tail position replaces the expression in the loop, and takes no stack."""
         if depth > MAX_DEPTH:
             raise Unfinished(f"the stack grows past {MAX_DEPTH} frames")
         while isinstance(expression, Form):

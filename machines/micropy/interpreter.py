@@ -19,7 +19,7 @@ class PastLimit(LoopwireError):
 
 
 class Step(NamedTuple):
-    """A completion ends in [ret] or [halt]."""
+    """The context before a step, and the tokens that it emits, which end in [ret] or [halt]."""
 
     prompt: tuple[int, ...]
     completion: tuple[int, ...]

@@ -13,7 +13,7 @@ MAX_PARAMETERS = 8
 Value = str
 """One of `CONSTANTS`, or an object's name."""
 Parameter = int
-"""Counted from 0, in the function around it."""
+"""The index of a parameter of the enclosing function."""
 
 
 class Operator(Enum):
@@ -28,7 +28,7 @@ class Operator(Enum):
 
 
 class Form(NamedTuple):
-    """`name` is the attribute, which is no operand, or the function that is called."""
+    """An operator with its operands. `name` is its attribute, or the function that it calls."""
 
     operator: Operator
     operands: tuple["Expression", ...]
@@ -70,7 +70,8 @@ class Program:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """`result` is None until the program ends. `attributes` has the facts and the live writes."""
+    """`result` is None until the program ends. `attributes` has the facts and the *live* writes,
+    which are those that no failed `Try` has undone."""
 
     result: Value | None
     attributes: dict[Value, dict[str, Value]]

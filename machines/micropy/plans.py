@@ -25,9 +25,9 @@ class Goal(Enum):
     OLD_CELL = auto()
     """An attribute that has had many values is written and read."""
     LOOKUP = auto()
-    """A look-up follows writes to its cell and to others like it."""
+    """An attribute is looked up after writes to it and to others."""
     MISSING = auto()
-    """The same, but an attribute is missing."""
+    """A missing attribute is looked up after some writes."""
     EFFECT = auto()
     """Many writes are made, which each frame below must merge or drop."""
     CALL = auto()
@@ -70,7 +70,7 @@ def random_plan(rng: random.Random, size: int) -> StepPlan:
 
 
 def rare_plan(rng: random.Random) -> StepPlan:
-    """Many writes, late versions and a function's last writes, all to be moved down the stack."""
+    """A plan for rare steps, which pass many writes, or much-written attributes, down the stack."""
     tail = rng.choice(((Under.SEQ, Under.BODY), (Under.BODY,), (), ()))
     return StepPlan(
         goal=rng.choice([*Goal, Goal.LOOKUP, Goal.EFFECT, Goal.EFFECT]),
@@ -123,7 +123,7 @@ class _Compiler:
         return Form(Operator.CALL, tuple(arguments), name)
 
     def _in_tail(self, call: Form) -> Form:
-        """As a function's body may have it."""
+        """The call in tail position: alone, or as the last part of a Seq or an If."""
         first = self._write() if self._rng.random() < 0.4 else self.grammar.value()
         after = Form(Operator.SEQ, (first, call)), Form(Operator.IF, (first, call, call))
         return self._rng.choice((call, *after))

@@ -22,10 +22,11 @@ from loopwire.machines.micropy.language import (
 from loopwire.machines.micropy.tokens import Code
 
 MAX_VERSIONS = len(t.NUMERALS) - 1
-"""One numeral stays free, so that a search for the next version comes up empty."""
+"""Each value that an attribute is given is a new *version* of it. One numeral stays unused, so that
+the search for the latest version always ends."""
 
 _STARTS = 3
-"""The first definition then has as many tokens to look back on as any other."""
+"""START tokens open a prompt, so that the first definition has earlier tokens to attend to."""
 _Operands = tuple[tuple[Expression, bool], ...]
 """Operands, each with whether it is in tail position."""
 _GUARD = "guard"
@@ -126,7 +127,7 @@ class _Encoder:
         match form.operator:
             case Operator.CALL:
                 body = self._functions[form.name].body
-                # A call's operands end at its body, which is told by being a TAIL.
+                # The body follows a call's arguments, and is recognized by being a TAIL node.
                 framed = body if isinstance(body, Form) else Form(Operator.SEQ, (UNIT, body))
                 return Code.CALL, (*operands, (framed, True))
             case Operator.TRY if form.name == _GUARD:

@@ -26,8 +26,8 @@ _LAST_TOKENS = 64
 
 @dataclass(kw_only=True)
 class MicroPyRun(Run):
-    """`context` is the back end's, short of a wrong token; `result` and `attributes` are read from
-    it. `tokens` counts those emitted. A wrong step is in `steps`."""
+    """`context` is the back end's, up to any wrong token, and `result` and `attributes` are read
+    from it. `tokens` counts the tokens emitted. `steps` includes a wrong step."""
 
     page = "stack"
 

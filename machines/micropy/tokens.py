@@ -10,7 +10,9 @@
     VALUE   value                     writes      how many writes are live
     CELL+a  object                    version     the key of one value of attribute `a`
 
-Each key is followed by what it stands for, so every look-up is the same exact match.
+A *node* is a subexpression, and a *frame* is a node being evaluated. Depths, writes and versions
+are *numerals* (see `NUMERALS`). In the context, each key is followed by its value, so every look-up
+is the same operation: find this token, and read the next. docs/micropy.md has an example.
 """
 
 from enum import IntEnum
@@ -60,7 +62,8 @@ def _counted() -> tuple[int, ...]:
 
 
 NUMERALS = _counted()
-"""The 63 states of a shift register. Counting in them has no carries, so no rare cases."""
+"""Counts are written as the 63 states of a linear-feedback shift register. Unlike binary, it has no
+long carries, which would be rare in training."""
 AFTER = dict(zip(NUMERALS, NUMERALS[1:] + NUMERALS[:1], strict=True))
 BEFORE = {after: before for before, after in AFTER.items()}
 

@@ -1,4 +1,4 @@
-"""PENCIL: a context that forgets how it came by a result.
+"""PENCIL: when a call returns, its trace is erased from the context, and only its result stays.
 
 before [call] thinking => result [ret]    becomes    before result
 """
@@ -19,9 +19,9 @@ class Pencil:
     def reduce(self, context: list[int]) -> int:
         """Rewrite a context that ends in `ret`. Returns how many keys and values stay valid.
 
-        That is the prefix which the old and the new context share, short of the last token, whose
-        pass gives the next one. Raises ValueError, and changes nothing, if a marker is missing or
-        no token would be left.
+        Those are the prefix that the old and the new context share, but never the last token, which
+        needs a pass to give the next one. Raises ValueError, and changes nothing, if a marker is
+        missing or no token would be left.
         """
         backwards = context[::-1]
         after_arrow = backwards.index(self.arrow)

@@ -67,8 +67,8 @@ class PencilMachine(Machine):
 
     @abstractmethod
     def long_packs(self, rng: np.random.Generator, count: int) -> Iterator[Pack]:
-        """Pieces of up to `count` runs that fill the context, as few random ones do."""
+        """The starts of up to `count` runs of large programs, which reach the late positions."""
 
     @abstractmethod
     def witness(self, wrong: WrongStep) -> Witness:
-        """The program of a wrong step."""
+        """A program file that reproduces the wrong step."""

@@ -1,4 +1,4 @@
-"""The state loop: each pass's tokens are the next pass's."""
+"""The state loop: the tokens that one pass gives are the input of the next."""
 
 from dataclasses import dataclass
 

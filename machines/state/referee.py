@@ -53,7 +53,7 @@ AnyStateRun = TypeVar("AnyStateRun", bound=StateRun, covariant=True)
 
 
 class StateReferee(Referee[AnyStateRun]):
-    """`step` takes a batch of states, and `halts` one."""
+    """`step` gives the successors of a batch of states, and `halts` tests a single state."""
 
     frame_type = StateFrame
 

@@ -1,4 +1,4 @@
-"""An assembler for Mazonka's notation."""
+"""An assembler for Oleg Mazonka's SUBLEQ notation, which docs/subleq.md describes."""
 
 import re
 from collections import deque
@@ -113,6 +113,7 @@ class _Assembler:
         self._labels[name] = _Label(len(self.cells), self._line)
 
     def _complete_instruction(self, operands: int) -> None:
+        """A missing b is the same as a, and a missing c is the next instruction."""
         if operands > 3:
             raise SourceError(
                 self._line,

@@ -1,8 +1,8 @@
 """A search for cells that a step should leave alone, and that a network nearly changes.
 
-Such a fault needs a rare pair of operands together with one word in one cell. The cells do not
-affect each other, so all of them look for their worst word at once, and each instruction that is
-tried then meets them all.
+Such a fault needs both a rare pair of operands and one particular word in the cell. So a generation
+has two stages. First it keeps the instruction and finds each cell's worst word, for all cells at
+once, since they do not affect each other. Then it keeps that memory and tries other instructions.
 """
 
 import numpy as np
@@ -39,7 +39,7 @@ def climb_bystanders(
     operands = np.stack([near.subtrahend, near.minuend])
     others = rng.integers(0, VOCABULARY, operands.shape)
     subtrahend, minuend = np.where(rng.random(operands.shape) < _NEW_OPERAND, others, operands)
-    # The words were found for this b.
+    # Keep b, because the worst words were chosen with this cell as the one written.
     near = near._replace(b=Instructions.of(copies).b, subtrahend=subtrahend, minuend=minuend)
     broods, margins = rated(near.written_into(copies))
     worst = np.arange(len(states)), np.logaddexp.reduce(-margins, 2).argmax(1)

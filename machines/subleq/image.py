@@ -1,4 +1,4 @@
-"""Number images: the cells from address 0, as signed decimals."""
+"""Reads an *image*: a program given as the numbers in its cells, from address 0."""
 
 import re
 from collections import defaultdict
@@ -132,7 +132,7 @@ def _is_wrapped_list(rows: _Rows) -> bool:
 
 
 def _refuse_empty_cells(rows: _Rows, separator: str) -> None:
-    """A cell is empty if another row of as many columns fills it. Dropped, it moves the rest."""
+    """Refuses a blank in a column that another row fills. Skipping it would shift all addresses."""
     table = [(line, row.split(separator)) for line, row in rows if separator in row]
     filled: defaultdict[int, set[int]] = defaultdict(set)
     for _, cells in table:

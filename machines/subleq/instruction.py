@@ -24,7 +24,8 @@ class Instructions(NamedTuple):
         return cls(pc, a, b, c, memory[rows, a], memory[rows, b])
 
     def written_into(self, states: Tokens) -> Tokens:
-        """Where cells coincide, a and b win over the operands, and those over c."""
+        """The states with these instructions in place. If two parts share a cell, the addresses a
+        and b overwrite the operands, which overwrite c."""
         rows, states = np.arange(len(states)), states.copy()
         states[:, 0] = self.pc
         for address, tokens in (

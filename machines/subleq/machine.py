@@ -78,7 +78,7 @@ class Subleq(StateMachine):
 
     @property
     def guards(self) -> tuple[Guard, ...]:
-        """pc, a and b are in range. A negative word is a large token, so one limit does."""
+        """pc, a and b must lie in memory. A negative word is a large token, so it fails too."""
         return (
             Guard(position=0, limit=self.cells - 2),
             Guard(position=1, limit=self.cells, indirect=True),
@@ -162,7 +162,7 @@ class Subleq(StateMachine):
         return memory, pc
 
     def halted(self, state: Tokens) -> bool:
-        """Whether a guard stops this state. An I/O trap is such a stop."""
+        """The guards' test, but faster on a single state. Input and output stop the loop too."""
         pc = state.item(0)
         return pc >= self.cells - 2 or max(state.item(pc + 1), state.item(pc + 2)) >= self.cells
 

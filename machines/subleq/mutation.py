@@ -8,7 +8,7 @@ from loopwire.machines.subleq.word import VOCABULARY, to_token
 
 _PART_CHANGED = 0.12
 _CELLS_CHANGED = 0, 0, 0.03, 0.03, 0.1, 0.3, 1
-"""Each state draws one of these shares."""
+"""The share of a state's other cells that change. Each state draws one of these."""
 _ALIKE = 0.3
 
 
@@ -24,7 +24,8 @@ def mutate_states(rng: np.random.Generator, states: Tokens) -> Tokens:
     offset = (rng.random(count) < _PART_CHANGED) * nudged(rng, np.zeros(count, np.int64))
     parts[-2:] = (to_token(operand + offset) for operand in parts[-2:])
 
-    # Attention that leaks does most harm when many cells pull the same way.
+    # Attention that leaks to other cells does most harm if they agree, so some cells are given the
+    # word, or one bit, of a random cell.
     model = states[np.arange(count), rng.integers(0, cells + 1, count)][:, None]
     bit = 1 << rng.integers(0, 8, (count, 1))
     alike = np.where(rng.random((count, 1)) < 0.5, model, states & ~bit | model & bit)

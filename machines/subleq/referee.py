@@ -63,7 +63,8 @@ class SubleqFrame(StateFrame):
 
 
 class SubleqReferee(StateReferee[SubleqRun]):
-    """A stretch ends with at most one trap, which is served from the back end's own state."""
+    """A *trap* is an instruction that reads or prints a byte. The loop stops at it, so it ends a
+    stretch, and the host takes that step on the back end's own state."""
 
     frame_type = SubleqFrame
 

@@ -86,7 +86,7 @@ def _place_instruction(rng: np.random.Generator, memory: _Integers) -> _Integers
 
 
 def _steer_result(rng: np.random.Generator, memory: _Integers, pc: _Integers) -> None:
-    """Aim some differences at the branch threshold and at both saturation limits."""
+    """Change some operands, so that their difference lies near zero or a saturation limit."""
     rows = np.flatnonzero(rng.random(len(memory)) < 0.35)
     pc = pc[rows]
     a, b = memory[rows, pc], memory[rows, pc + 1]

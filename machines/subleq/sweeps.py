@@ -24,7 +24,7 @@ def _numbered(rng: np.random.Generator, size: int, cells: int) -> Iterator[tuple
 
 
 def operand_sweep(cells: int) -> Sweep:
-    """Each pair in cells of its own. The smallest machine has no room for two."""
+    """Every pair of operands, stored apart from a and b. A machine of three cells has no room."""
 
     def batches(rng: np.random.Generator) -> Iterator[Tokens]:
         for numbers, states in _numbered(rng, size, cells):

@@ -49,6 +49,7 @@ class Subleq16(MemoryMachine):
         is_input = is_all_ones(a, BITS)
         uses_port = is_input | is_all_ones(b, BITS)
         difference = target - source & MASK
+        # Zero, less one, has its sign bit set, and so does a negative difference.
         at_most_zero = (difference | difference - 1) >> BITS - 1 & 1
         return Answer(
             registers=select(at_most_zero & (uses_port ^ 1), c, pc + 3),

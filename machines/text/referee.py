@@ -1,5 +1,5 @@
-"""The referee of a decoder. The integer model must give the very same tokens, and the float model
-the same as far as rounding allows."""
+"""The referee of a decoder. The back end's tokens must be exactly the integer model's, and the
+float model's as far as rounding allows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -21,7 +21,8 @@ _LAST_TOKENS = 64
 _PRINTED_TOKENS = 16
 """The most tokens between two prints. Fewer would leave a board waiting for its serial link."""
 _KL_FACTOR, _HARMLESS_KL = 20, 0.01
-"""A run fails if its mean KL divergence is above both so many times the recorded one, and this."""
+"""A run fails if its mean KL divergence exceeds both this multiple of the recorded one and this
+floor."""
 
 
 def padded(context: Tokens, positions: int) -> Tokens:
@@ -141,7 +142,7 @@ class TextReferee(Referee[TextRun]):
         self._terminal = terminal if run.tokenizer else None
 
     def _ending(self, count: int, *, halted: bool = False) -> Outcome:
-        """Of a stretch that appends so many tokens, whichever they are."""
+        """The outcome of a stretch that appends `count` tokens, with zeros in their place."""
         length = len(self.tokens) + count
         flags = flagged(full=length == self._positions)
         return Outcome(padded(self.tokens, length), length - 1 - self._cached, halted, flags=flags)
@@ -183,7 +184,8 @@ class TextReferee(Referee[TextRun]):
         self._print(held="\N{REPLACEMENT CHARACTER}")
 
     def _print(self, held: str = "") -> None:
-        """A character of several bytes may take several tokens, and waits for the last."""
+        """Prints the new text. A character whose bytes span several tokens decodes as `held` until
+        the last has come, and waits until then."""
         if self._terminal:
             text = self.run.spelled().rstrip(held)
             if text.startswith(self.run.printed):
@@ -241,7 +243,7 @@ class TextReferee(Referee[TextRun]):
                 return run.fail(found.step, f"{found}. Its lead is more than {bound}")
         if decoding.kl is None:
             return None
-        # Logits within the worst error can give one step this much, which a short run would feel.
+        # Allow for one step with the worst logit error, which would dominate a short run's mean.
         one_step = decoding.logit_error**2 / 2 / len(divergences)
         if run.kl > max(_KL_FACTOR * decoding.kl, _HARMLESS_KL) + one_step:
             problem = (

@@ -38,8 +38,8 @@ class _Arrival(NamedTuple):
 
 
 def _arrivals(machine: RuledLagMachine, follows: Flags, heads: Flags) -> Iterator[_Arrival]:
-    """Every move of these heads in a sound ring. Of those that differ only in the cell left
-    behind, and that do not grow the ring, one stands for all."""
+    """Every move that these heads can make in a sound ring. The cell that a head comes from matters
+    only if the ring grows, so otherwise one such cell is given for all."""
     emissions = machine.emissions
     for state in np.flatnonzero(heads.any(1)).tolist():
         sources, step = np.flatnonzero(heads[state]), directions()[state]

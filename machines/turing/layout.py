@@ -1,4 +1,8 @@
-"""An order of the states that keeps the head's walks short. It never changes a result."""
+"""Orders the states of a user's machine in the ring. This changes its speed, never its result.
+
+In each step, the universal machine's head walks from the tape to the current state, on to the next
+state, and back. So states that are often used go near the tape, and near those that they lead to.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +52,7 @@ def arrange(rows: list[Row], tape: list[int], head: int, profiled_steps: int) ->
     links, detours = _WALKS_PER_JUMP * (flows + flows.T), _DETOUR * (flows - flows.T)
 
     order = np.arange(count)
-    # What it costs to move a state one place outwards, away from the tape and all before it.
+    # The cost of one more place between a state and both the tape and the states before it.
     strain = pull + np.tril(links).sum(1) - np.triu(links).sum(1)
     for _ in range(_SWEEPS):
         before = order

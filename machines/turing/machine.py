@@ -40,6 +40,7 @@ _WHOLE = Spelling(keep=VOCABULARY - 1)
 _NEW_CELL = Spelling(keep=VOCABULARY - 1 - KIND_MASK)
 _WALL, _BOUNDARY = (Spelling(constant=cell(kind)) for kind in (Kind.WALL, Kind.BOUNDARY))
 
+# A marked wall or boundary means that the head has reached an end of the tape, which grows a cell.
 _EMISSIONS = (
     Emission(mask=head(Phase.HALT), code=head(Phase.HALT), tokens=()),
     Emission(mask=KIND_MASK | MARK, code=_WALL.constant | MARK, tokens=(_WALL, _NEW_CELL)),

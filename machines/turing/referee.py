@@ -1,5 +1,5 @@
-"""The referee of a Turing machine: the universal machine gives the queue and its passes, and the
-user's machine, interpreted, gives their meaning."""
+"""The referee of a Turing machine. The back end's queue and passes must be the universal machine's,
+and the state and tape in that queue must be those of the user's machine, interpreted directly."""
 
 from loopwire.machines.lag.referee import ENOUGH_PASSES, RingReferee, RingRun
 from loopwire.machines.lag.runner import QueueRunner
@@ -48,7 +48,7 @@ class TuringReferee(RingReferee):
             )
 
     def _misreading(self, steps: int, outcome: Outcome) -> str | None:
-        """Takes the interpreter through the same steps."""
+        """Takes the interpreter through the same steps, and says how the queue differs from it."""
         interpreter = self._interpreter
         if interpreter.run(steps) < steps or (outcome.halted and not interpreter.halted):
             return f"the interpreter {'halts' if interpreter.halted else 'goes on'} here"

@@ -1,7 +1,8 @@
 """A machine and its tape as the universal machine's queue, and back.
 
 The queue is `BOUNDARY program WALL tape BOUNDARY`. Each state is a block of the program: an entry
-for each action that leads into the state, then a jump or a wall for each symbol.
+for each action that leads into the state, then a jump or a wall for each symbol. `tokens.Kind`
+explains these cells.
 """
 
 from bisect import bisect_left, bisect_right

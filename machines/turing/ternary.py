@@ -32,7 +32,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Ternary:
-    """State 0 starts. A state has an origin if a step or a run can end in it."""
+    """State 0 is the start. `origins` has the user's state wherever a step or a run can end."""
 
     rows: list[Row]
     origins: dict[int, Origin]

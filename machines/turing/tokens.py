@@ -15,22 +15,23 @@ SYMBOLS = 3
 """How many symbols a tape cell can hold. 0 is the blank."""
 
 HOP = VALUE_MASK
-"""The count of a far jump that goes on from where the last one ended."""
+"""A far jump's value that extends the jump before it, by another 16 posts."""
 
 ENTRIES_PER_POST = HOP
-"""A near jump counts fewer entries than a hop counts posts, so the two cannot be confused."""
+"""A near jump's value is below this, so the head's register tells it from a hop."""
 
 
 class Kind(IntEnum):
     TAPE = 0
     ENTRY = 1
-    """A way into a state. Its value is the action that comes first."""
+    """Where a jump enters a state. Its value is the *action*, the write and move, to take first."""
     FAR_LEFT = 2
     FAR_RIGHT = 3
-    """A jump's first part: mark the post after `value` others."""
+    """A long jump's first part: skip `value` posts in that direction, and mark the next."""
     NEAR = 4
-    """A jump's last part: take the entry after `value` others, to the left."""
+    """A jump's last part: skip `value` entries to the left, and take the next."""
     POST = 5
+    """A landmark after every 15 entries, so that a count of four bits can reach far."""
     WALL = 6
     """Halts, in place of a jump. One more stands between the program and the tape."""
     BOUNDARY = 7
@@ -98,7 +99,7 @@ def split_action(code: int) -> tuple[int, int]:
 
 
 def reading(symbol: int) -> int:
-    """The tape cell under the simulated head, just read: every simulated step starts so."""
+    """The token with which each simulated step starts: the head has just read this tape symbol."""
     return head(Phase.TO_ENTRY, symbol) | cell(Kind.TAPE, symbol) | MARK
 
 

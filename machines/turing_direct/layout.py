@@ -57,11 +57,11 @@ class Layout:
 
     @property
     def registers(self) -> int:
-        """At the start."""
+        """The registers at the start of a run."""
         return MIDDLE << STATE_BITS | self._states.index(self.program.start)
 
     def memory(self) -> Tokens:
-        """At the start."""
+        """The tape and the rule table at the start of a run."""
         program, memory = self.program, np.zeros(RULES + STATES * SYMBOLS, np.int64)
         first = MIDDLE - program.head
         if first < 0 or first + len(program.tape) > TAPE_CELLS:
@@ -105,7 +105,7 @@ class Layout:
         return symbols, first - MIDDLE, head - MIDDLE
 
     def tape(self, memory: Tokens) -> str:
-        """All of it, with its blanks."""
+        """The whole tape, with its blanks."""
         return "".join(map(self._alphabet.__getitem__, memory[:TAPE_CELLS].tolist()))
 
 

@@ -32,7 +32,7 @@ def _lines(text: str) -> _Rows:
 
 
 def is_bbchallenge(text: str) -> bool:
-    """Whether it opens with a rule, and not with a word that a one-character symbol follows."""
+    """Whether it opens with a rule such as `1RB`, and not with a state and a symbol."""
     return any(_OPENING.fullmatch(content) for _, content in _lines(text)[:1])
 
 
@@ -80,7 +80,7 @@ def _refuse_flat_table(rows: _Rows) -> None:
 
 
 def _refuse_miscounted_rows(rows: _Rows) -> None:
-    """Too few rows would turn states into halts, and a second machine's would never be used."""
+    """Refuses a missing row, which would pass for a halt, and a second machine in the file."""
     first = [row for line, row in rows if line == rows[0][0]]
     reached = {state for row in first for state in row[2::_RULE]}
     if 1 < len(first) < len(rows) and reached.isdisjoint(ascii_uppercase[len(first) : len(rows)]):

@@ -11,7 +11,7 @@ MAX_CASES = 1 << 18
 
 
 def parse_move(word: str, moves: Mapping[str, Move], line: int) -> Move:
-    """In either case."""
+    """The move's letter may be in upper or lower case."""
     if word.upper() not in moves:
         raise SourceError(line, f"{excerpt(word)} is not a move; use {', '.join(moves)}")
     return moves[word.upper()]

@@ -51,7 +51,7 @@ def refuse_misspelt_targets(book: RuleBook, dead_ends: dict[str, int], remedy: s
 
 
 def refuse_misspelt_sources(book: RuleBook, start: str) -> None:
-    """Refuses a state that nothing leads to, if its rules are just what a like-named one lacks."""
+    """Refuses a state that no rule leads to, if one with a similar name lacks its symbols."""
     symbols: defaultdict[str, set[str]] = defaultdict(set)
     for state, symbol in book.rules:
         symbols[state].add(symbol)
