@@ -37,11 +37,8 @@ class Custom(OwnMachine, StateMachine):
         reach = 0
         for guard in guards:
             last = guard.position + reach * guard.indirect
-            if (
-                guard.position < 0
-                or last >= self.positions
-                or not 0 < guard.limit <= self.vocabulary
-            ):
+            inside = guard.position >= 0 and last < self.positions
+            if not (inside and 0 < guard.limit <= self.vocabulary):
                 raise LoopwireError(f"{guard} does not fit the machine's positions and tokens")
             reach = reach if guard.indirect else guard.limit - 1
 

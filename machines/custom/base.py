@@ -155,10 +155,8 @@ class OwnMachine(StepMachine):
 
     def sweeps(self) -> tuple[Sweep, ...]:
         """Every running state, if there are few and no `sample` narrows down the valid ones."""
-        if (
-            self.vocabulary**self.positions > _SWEPT_STATES
-            or type(self).sample is not OwnMachine.sample
-        ):
+        has_own_sampler = type(self).sample is not OwnMachine.sample
+        if has_own_sampler or self.vocabulary**self.positions > _SWEPT_STATES:
             return ()
         states = np.indices((self.vocabulary,) * self.positions).reshape(self.positions, -1).T
         states = states[self.running(states)]

@@ -53,7 +53,7 @@ class Place(NamedTuple):
     end: tuple[int, int]
 
 
-class Source(NamedTuple):
+class SourceMap(NamedTuple):
     lines: list[str]
     places: list[tuple[Form, Place]]
 
@@ -65,7 +65,7 @@ class Program:
     entry: Expression
     functions: Mapping[str, Function]
     facts: tuple[Fact, ...] = ()
-    source: Source | None = field(default=None, compare=False, repr=False)
+    source: SourceMap | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)

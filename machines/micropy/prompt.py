@@ -133,10 +133,8 @@ class _Encoder:
             case Operator.TRY if form.name == _GUARD:
                 return Code.GUARD, operands
             case Operator.TRY:
-                return Code.TRY, (
-                    operands[0],
-                    (Form(Operator.TRY, form.operands[1:], _GUARD), tail),
-                )
+                guard = Form(Operator.TRY, form.operands[1:], _GUARD)
+                return Code.TRY, (operands[0], (guard, tail))
             case Operator.SEQ | Operator.IF:
                 later = ((operand, tail) for operand in form.operands[1:])
                 return Code[form.operator.name], (operands[0], *later)

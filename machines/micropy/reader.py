@@ -17,7 +17,7 @@ from loopwire.machines.micropy.language import (
     Operator,
     Place,
     Program,
-    Source,
+    SourceMap,
     Value,
 )
 from loopwire.machines.micropy.notebook import without_notebook_calls
@@ -75,7 +75,7 @@ class _Reader:
         self._bound: dict[str, Value | _Attribute] = {name: name for name in CONSTANTS}
         self._functions: dict[str, ast.FunctionDef] = {}
         self._parts: dict[str, ast.expr] = {}
-        self._source, self._inside = Source(self._lines, []), ""
+        self._source, self._inside = SourceMap(self._lines, []), ""
 
     def program(self) -> Program:
         for statement in _without_remarks(without_notebook_calls(_parse("\n".join(self._lines)))):

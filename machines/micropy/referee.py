@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -162,9 +162,7 @@ class MicroPyReferee(Referee[MicroPyRun]):
     def frames(self) -> Iterator[StackFrame]:
         prompt, first = self._now.prompt, self.run.steps - len(self._done) + 1
         afters = [*(step.prompt for step in self._done[1:]), tuple(self._now.context.tokens)]
-        for number, ((before, completion), after) in enumerate(
-            zip(self._done, afters, strict=True), first
-        ):
+        for number, (before, completion), after in zip(count(first), self._done, afters):
             yield StackFrame(
                 step=number, tokens=after, before=before, completion=completion, prompt=prompt
             )

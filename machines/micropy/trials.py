@@ -22,10 +22,8 @@ _SEEDS = 1 << 31
 def _new_steps(run: Pack) -> list[int]:
     """Where each step's answers end, up to the first step that an endless loop repeats."""
     contexts = [0] * len(run.tokens)
-    for row, (token, parent) in enumerate(
-        zip(run.tokens.tolist(), run.parents.tolist(), strict=True)
-    ):
-        contexts[row] = hash((contexts[parent], token))
+    for row, parent in enumerate(run.parents.tolist()):
+        contexts[row] = hash((contexts[parent], run.tokens.item(row)))
     ends: dict[int, int] = {}
     for last in np.flatnonzero((run.answers == t.RET) | (run.answers == t.HALT)).tolist():
         if ends.setdefault(contexts[run.asked[last]], last + 1) != last + 1:

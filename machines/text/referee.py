@@ -222,8 +222,8 @@ class TextReferee(Referee[TextRun]):
     def _hold_to_integers(self, wanted: Tokens) -> None:
         for step, (token, right) in enumerate(zip(self.run.tokens, wanted, strict=True), 1):
             if token != right:
-                return self.run.fail(step, f"token {token}, where the integer model has {right}")
-        return None
+                self.run.fail(step, f"token {token}, where the integer model has {right}")
+                break
 
     def _hold_to_floats(self, integers: NDArray[Any]) -> None:
         run, graph, decoding = self.run, self._networks.float_graph, self._networks.decoding

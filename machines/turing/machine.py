@@ -118,11 +118,5 @@ class Turing(RuledLagMachine):
         windows = self.windows
         require_starts(windows)
         require_closed(self, windows)
-        return (
-            Sweep(
-                name="every reachable window",
-                size=windows.size,
-                batches=lambda rng: windows.batches(),
-                complete=True,
-            ),
-        )
+        name, size = "every reachable window", windows.size
+        return (Sweep(name=name, size=size, batches=lambda rng: windows.batches(), complete=True),)

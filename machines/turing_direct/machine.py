@@ -56,14 +56,8 @@ class TuringDirect(MemoryMachine):
         # A move past either end of the tape carries into the bit above the head: OFF_TAPE.
         moved = head + right - left & ones(HEAD_BITS + 1)
         next_state = rule >> SYMBOL_BITS & ones(STATE_BITS)
-        return Answer(
-            registers=next_state
-            | moved << STATE_BITS
-            | halts << HALTED
-            | (left & right) << NO_RULE,
-            address=head,
-            word=rule & ones(SYMBOL_BITS),
-        )
+        after = next_state | moved << STATE_BITS | halts << HALTED | (left & right) << NO_RULE
+        return Answer(registers=after, address=head, word=rule & ones(SYMBOL_BITS))
 
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         ends = rng.choice([0, TAPE_CELLS - 1], count)
