@@ -41,6 +41,8 @@ class Expected:
     None stands for a step with input or output, after which a repeated state is no such loop."""
     guide: Callable[[], Any] | None = None
     """Gives the input of every pass, in the loop's own form, so that a CPU can batch them."""
+    by_rule: bool = True
+    """Whether the machine's own rule gave the outcome, so that any other answer is wrong."""
 
 
 class Referee(ABC, Generic[AnyRun]):

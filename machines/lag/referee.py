@@ -9,7 +9,7 @@ import numpy as np
 from loopwire.machines.lag.runner import QueueRunner
 from loopwire.machines.loop import Outcome, Tokens
 from loopwire.machines.referee import Advance, Expected, Referee
-from loopwire.machines.run import Frame, Mismatch, Run
+from loopwire.machines.run import INTERPRETER, Frame, Mismatch, Run
 from loopwire.machines.tape import TapeRun
 
 ENOUGH_PASSES = 1 << 31
@@ -130,7 +130,10 @@ class QueueReferee(Referee[AnyQueueRun]):
             return None
         # If the queue fills up after these passes, the next stretch reports it.
         outcome = replace(outcome, flags=frozenset())
-        return Expected(start=self.tokens, steps=steps, outcome=outcome, places=[self.place()])
+        places, by_rule = [self.place()], self.run.judge == INTERPRETER
+        return Expected(
+            start=self.tokens, steps=steps, outcome=outcome, places=places, by_rule=by_rule
+        )
 
     def place(self) -> Any:
         """The state to compare with earlier ones, in order to notice an endless loop."""

@@ -21,5 +21,7 @@ class LagNetwork(CpuBackend):
 
     def follow(self, expected: Expected, max_passes: int) -> Outcome:
         """Stops at the first wrong answer, since a stretch may have billions of passes."""
+        if not expected.by_rule:
+            return super().follow(expected, max_passes)
         self.loop.require_tokens(expected.start, self._lengths, self.graph.vocabulary)
         return self._runner.follow(expected.start, max_passes)

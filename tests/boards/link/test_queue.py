@@ -171,3 +171,8 @@ def test_a_program_without_room_builds_nothing(tmp_path):
     with pytest.raises(LoopwireError, match=r"takes \d+ of icebreaker's block RAMs"):
         build(model, tmp_path / "out", crowded, program="sieve-48")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_precheck_passes_a_network_that_is_wrong_only_on_windows_that_no_run_meets():
+    model = load_model("turing")
+    assert precheck(model, design_for(model), None, silent) == 1
