@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from loopwire._options import without_nones
 from loopwire.machines.errors import CheckFailed, LoopwireError
 from loopwire.machines.run import Run
-from loopwire.model.files import atomic_file, require_output
+from loopwire.model.files import atomic_file, require_apart, require_output
 from loopwire.model.model import Model
 from loopwire.model.progress import Progress, silent
 from loopwire.sim import run as sim
@@ -54,6 +54,7 @@ def run_on(
     inputs = [s for s in sources if isinstance(s, str | Path) and os.path.isfile(s)]  # noqa: PTH113
     for output in filter(None, (html, own.get("waves"))):
         require_output(Path(output), *inputs)
+    require_apart(html, own.get("waves"))
 
     def back_end() -> sim.Opened:
         if on in ("int", "float"):

@@ -14,6 +14,7 @@ from bench.figures import (
     SHARED,
     STORIES,
 )
+from bench.tool_jobs import MACHINES
 
 _VERILATOR, _ICARUS = needs.simulator("verilator"), needs.simulator("icarus")
 _CASES = needs.file(SHARED / "cases/subleq-804.jsonl")
@@ -38,7 +39,7 @@ class Section(NamedTuple):
 SECTIONS = {
     "tools": Section(
         "The time and memory of every command",
-        ["tools --long"],
+        [f"tools --long --machines {machine}" for machine in ("any", *MACHINES)],
         ["tools --usual-only --commands help list quantize verify generate report run float html"],
         (_VERILATOR,),
     ),

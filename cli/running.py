@@ -14,7 +14,7 @@ from loopwire.cli.console import Display, LiveLine, echo, note, show, show_progr
 from loopwire.cli.watching import LiveView
 from loopwire.machines.errors import LoopwireError
 from loopwire.machines.terminal import Terminal
-from loopwire.model.files import atomic_file, require_output
+from loopwire.model.files import atomic_file, require_apart, require_output
 
 Program = Annotated[
     str | None,
@@ -116,6 +116,7 @@ def _execute(
         raise LoopwireError(f"--output is for an encoder, not for {model}")
     if output:
         require_output(output, model, program, labels)
+        require_apart(output, given["html"], given.get("waves"))
 
     def advise(advice: str) -> None:
         display.clear()

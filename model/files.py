@@ -63,6 +63,13 @@ def require_output(path: Path, *inputs: str | Path | None) -> None:
             raise LoopwireError(f"{path} is an input; name another file")
 
 
+def require_apart(*outputs: str | Path | None) -> None:
+    """Refuses to write two things to one file."""
+    paths = [Path(output).resolve() for output in outputs if output]
+    if twice := [path for path in paths if paths.count(path) > 1]:
+        raise LoopwireError(f"{twice[0]} is named for two outputs; give each a file of its own")
+
+
 @contextmanager
 def atomic_file(path: Path, *inputs: str | Path | None) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only if the block succeeds."""

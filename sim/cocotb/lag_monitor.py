@@ -11,7 +11,7 @@ import numpy as np
 
 from loopwire.hdl.loops.folded import FoldedDesign
 from loopwire.hdl.loops.lag.design import LagDesign
-from loopwire.hdl.unrolled.datapath import Datapath, Probe
+from loopwire.hdl.unrolled.datapath import Probe
 from loopwire.machines.lag.loop import Emission, spell
 from loopwire.model.graph import Graph
 from loopwire.model.op import Array
@@ -56,7 +56,7 @@ class LagMonitor(Monitor):
             capacity=design.capacity,
             burst=design.speller.most_tokens,
             folded=design.folded,
-            probes=tuple(design.engine.probes) if isinstance(design.engine, Datapath) else (),
+            probes=design.probes,
         )
 
     def __init__(self, dut: Any, checks: LagChecks) -> None:

@@ -50,6 +50,7 @@ def test_run_writes_real_outputs_from_any_format(loopwire, files):
     assert (np.load("out.npy") == model.run(inputs)).all()
     assert "is an input" in loopwire("run m.safetensors x.npy -o x.npy").err
     assert "is an input" in loopwire("run m.safetensors x.npy --labels y.npy --html y.npy").err
+    assert "two outputs" in loopwire("run m.safetensors x.npy -o both --html ./both").err
     assert "is for an encoder" in loopwire("run subleq hello -o out.npy").err
 
 

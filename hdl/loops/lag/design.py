@@ -21,7 +21,7 @@ from loopwire.hdl.ports import LAG_PORTS
 from loopwire.hdl.resources import Resources
 from loopwire.hdl.sizing import size_engine
 from loopwire.hdl.target import Target
-from loopwire.hdl.unrolled.datapath import Datapath, may_fit
+from loopwire.hdl.unrolled.datapath import Datapath, Probe, may_fit
 from loopwire.machines.lag.loop import LagLoop
 from loopwire.model.graph import Graph
 
@@ -47,6 +47,11 @@ class LagDesign(Core):
     def folded(self) -> StateDesign | None:
         """The folded engine, for a monitor that checks the writes to its memories."""
         return None
+
+    @property
+    def probes(self) -> tuple[Probe, ...]:
+        """The unrolled engine's registers, for a monitor that checks each stage."""
+        return ()
 
     @property
     @abstractmethod
@@ -94,6 +99,10 @@ class LagDesign(Core):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class UnrolledLagDesign(LagDesign):
     engine: Datapath
+
+    @property
+    def probes(self) -> tuple[Probe, ...]:
+        return tuple(self.engine.probes)
 
     def create(self) -> LagCircuit:
         return LagCircuit(UnrolledWindowEngine(self.engine), self.speller, self.capacity)
