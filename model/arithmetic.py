@@ -10,7 +10,7 @@ OPERAND_BITS = 16
 """The widest signed operand of any multiplication, so that each fits one DSP block."""
 
 MAX_VALUE_BITS = OPERAND_BITS - 1
-"""The widest value between ops: the difference of two is still an operand."""
+"""The widest value between ops. It is one bit less, so that a difference of two is an operand."""
 
 MAX_TABLE_BITS = 12
 MAX_SHIFT = 30
@@ -77,7 +77,7 @@ def table_inputs(bits: int) -> Integers:
 
 
 def exp_step(table: Integers) -> float:
-    """By how much an exp table's logarithm falls per entry, while the entries are still large."""
+    """The step of the scores that an exp table was made for, estimated from its large entries."""
     index = max(1, int((8 * table > table[0]).sum()) - 1)
     return float(np.log(table[0] / max(table[index], 0.5)) / index)
 
@@ -95,7 +95,7 @@ class Requantizer:
     shift: int
     bits: int
     guard_bits: int = optional(0)
-    """By how many bits a pre-shifted sum can exceed an operand. With none, it never saturates."""
+    """By how many bits a pre-shifted sum can exceed an operand. If 0, it never needs saturating."""
 
     @property
     def sum_bits(self) -> int:
@@ -174,14 +174,14 @@ class Divider:
         require(self.fraction_bits >= 1 and self.table.min() >= 0, "bad divider table")
 
     def share_total(self, count: int) -> int:
-        """The most that `count` values, each divided by the total of them all, can add up to."""
+        """An upper bound on the sum of `count` attention weights after this division."""
         size = len(self.table)
         # A total lies below the upper end of its entry, and rounding adds up to a half to each.
         ends = self.table.astype(np.int64) * np.arange(size + 1, 2 * size + 1)
         return min(int(ends.max()) // (size << self.shift) + count // 2 + 2, count << self.bits - 1)
 
     def compute(self, rows: Integers, totals: Integers) -> Integers:
-        """`rows` is overwritten."""
+        """Divide each row by its total. `rows` is overwritten."""
         mantissa, exponent = np.frexp(totals.astype(np.float64))
         lead = exponent - 1
         index = np.ldexp(2 * mantissa - 1, self.fraction_bits).astype(np.intp)

@@ -188,7 +188,8 @@ class Graph:
         return self._input_rows(op, self.rows[op.name])
 
     def arguments(self, op: Op, values: dict[str, Array]) -> list[Array]:
-        """What `op` computes from, given the values before it."""
+        """The arguments of `op`, taken from the values before it and cut to the rows that it
+        needs."""
         if isinstance(op, MemoryOp):
             if MEMORY not in values:
                 raise LoopwireError(f"layer {op.name} attends to a memory, and none was given")
@@ -204,7 +205,8 @@ class Graph:
         return values
 
     def inputs_of(self, op: Op, tokens: Tokens, memory: Integers | None = None) -> list[Array]:
-        """What `op` computes from, for one batch and on the calling thread."""
+        """The arguments of `op`, by running the ops before it on one batch, on the calling
+        thread."""
         values = _inputs(tokens, memory)
         for index, earlier in enumerate(self.ops[: self.ops.index(op)]):
             values[earlier.name] = earlier.compute(*self.arguments(earlier, values))
@@ -216,7 +218,8 @@ class Graph:
         return self.inputs_of(self.head, tokens, memory)[0]
 
     def batch_size(self, *, traced: bool = False) -> int:
-        """Work that is `traced` holds all values at once, and so gets smaller batches."""
+        """How many states go in one batch. Work that is `traced` keeps all values, and so gets
+        fewer."""
         widths = [self.positions, *(shape.width for shape in self.shapes.values())]
         return max(1, _BATCH_ELEMENTS // (self.positions * (sum if traced else max)(widths)))
 
@@ -240,7 +243,7 @@ class Graph:
         return rows[..., 0] if loop.takes_ids else rows
 
     def with_length(self, loop: StreamLoop, length: int) -> "Graph":
-        """The graph for inputs of so many rows. Its attention leaves out the others."""
+        """The graph for an encoder's inputs of `length` rows. Its attention masks the padding."""
         if length == loop.rows:
             return self
         keys = loop.leading + length

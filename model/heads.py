@@ -9,13 +9,14 @@ from loopwire.model.op import Array, Op, Shape, optional, require
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Heads(Op):
-    """An op over queries, keys and values. Neighbouring heads share each of `kv_heads`."""
+    """Attention over queries, keys and values. With fewer `kv_heads` than `heads`, neighbouring
+    query heads share one key and value head."""
 
     heads: int
     kv_heads: int
     causal: bool = False
     keys: int | None = optional(None)
-    """How many keys there are before the padding of an encoder's input, if it has any."""
+    """For an encoder's padded input, how many keys are real. The rest are masked."""
 
     def shape(self, *inputs: Shape) -> Shape:
         query, key, value = inputs

@@ -57,9 +57,11 @@ def _cached(graph: Graph) -> set[str]:
 
 
 class Packed:
-    """A value is `[1, rows, width]`: of all rows if the cache needs it, else of the asked ones.
+    """A graph bound to one pack.
 
-    An integer graph gives the very numbers that it gives a token at a time.
+    Each value is `[1, rows, width]`. It has a row for every token if keys or values depend on it,
+    and otherwise only for the tokens whose prediction is asked for. An integer graph gives exactly
+    the numbers that it gives when run a token at a time.
     """
 
     def __init__(self, graph: Graph, pack: Pack) -> None:
@@ -78,7 +80,8 @@ class Packed:
     def blocks(
         self, op: AnyHeads, values: dict[str, Array]
     ) -> Iterator[tuple[AnyHeads, list[Array]]]:
-        """For a few rows at a time: the op with their mask, and what it computes from."""
+        """Split attention into blocks of queries. Yields the op with a block's mask, and its
+        arguments."""
         rows, query = self._rows(op), self._argument(op, op.inputs[0], values)
         for start in range(0, len(rows), _BLOCK):
             block = slice(start, start + _BLOCK)
@@ -87,7 +90,7 @@ class Packed:
             yield _masked(op, hidden), [query[:, block], key, value]
 
     def _keys_of(self, rows: Tokens) -> tuple[Tokens, Array]:
-        """The rows that any of these sees, and which of them each does not."""
+        """The keys that any of these queries sees, and the mask that hides some from each query."""
         if (name := rows.tobytes()) not in self._keys:
             seen = np.flatnonzero(self.pack.ends[: rows[-1] + 1] > rows[0])
             asking = rows[:, None]

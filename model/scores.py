@@ -10,7 +10,7 @@ from loopwire.model.op import Array, Shape, require
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Scores(Argmax):
-    """An argmax with no field to decide, which gives its logits as they are."""
+    """Takes the place of the argmax in an encoder, and returns the logits unchanged."""
 
     fields: tuple[Field, ...] = ()
     step: float = 1.0

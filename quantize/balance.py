@@ -14,7 +14,7 @@ from loopwire.model.op import Array, Op
 from loopwire.quantize.prepare import bias_of
 
 _LEAST_SHARE = 1e-6
-"""A row or column of zeros counts as this share of the largest."""
+"""The norm of an all-zero row or column counts as this share of the largest norm."""
 
 
 def _sizes(weight: Array, axis: int) -> Array:
@@ -23,7 +23,7 @@ def _sizes(weight: Array, axis: int) -> Array:
 
 
 def _is_homogeneous(op: Table) -> bool:
-    """Whether a positive factor passes through it, as through ReLU."""
+    """Whether `f(c * x) == c * f(x)` for every positive `c`, as for ReLU."""
     inputs = np.array([[-64.0], [64.0]]) / 4.0 ** np.arange(8)
     ratios = op.compute(inputs) / inputs
     return bool(np.allclose(ratios, ratios[:, :1], atol=1e-6))
@@ -34,7 +34,7 @@ class _Balancer:
         self.graph, self.ops = graph, dict(graph.by_name)
 
     def matrix(self, name: str) -> Linear | None:
-        """The op, if it is a matrix whose result is read only once."""
+        """The named op, if it is a matrix that only one op reads, so that it is safe to rescale."""
         op = self.ops[name]
         return op if isinstance(op, Linear) and self.graph.uses[name] == 1 else None
 
@@ -44,21 +44,23 @@ class _Balancer:
         self.ops[op.name] = replace(op, weight=op.weight * factors[:, None], bias=bias)
 
     def move(self, source: Linear, factors: Array, reader: Linear, columns: Array) -> None:
-        """Column `n` of the reader takes row `columns[n]` of the source."""
+        """Multiply the source's rows by the factors, and divide the reader's columns to match.
+        Column `n` of the reader takes row `columns[n]` of the source."""
         factors = factors / np.median(factors)
         self.scale_rows(source, factors)
         weight = reader.weight / factors[columns].astype(np.float32)
         self.ops[reader.name] = replace(reader, weight=weight)
 
     def before(self, reader: Linear) -> None:
-        """Even out the matrix's columns against the rows that feed them."""
+        """Even out the norms of a matrix's columns, by rescaling the matrix that feeds it."""
         between, sizes = self.ops[reader.inputs[0]], _sizes(reader.weight, 0)
         columns = np.arange(len(sizes))
         if self.graph.uses[between.name] > 1:
             return
         match between:
             case Table() if (source := self.matrix(between.inputs[0])) and _is_homogeneous(between):
-                # All columns of a table have one step, so rows and columns each bear half.
+                # A table has one step for all its columns, so the imbalance is split evenly between
+                # the two matrices.
                 self.move(source, np.sqrt(sizes / _sizes(source.weight, 1)), reader, columns)
             case Multiply() if source := next(filter(None, map(self.matrix, between.inputs)), None):
                 self.move(source, sizes, reader, columns)
@@ -67,7 +69,7 @@ class _Balancer:
                 self.move(source, np.sqrt(np.bincount(rows, sizes**2)), reader, rows)
 
     def scores(self, op: Attention) -> None:
-        """Give each column of the queries the size of the key column that it meets."""
+        """Rescale queries and keys so that the two sides of each product are equally large."""
         operands = [self.ops[name] for name in op.inputs[:2]]
         query, key = (
             self.matrix(each.inputs[0] if isinstance(each, Rotate) else each.name)
@@ -81,7 +83,7 @@ class _Balancer:
         if partners[1] is not None:
             ratios = np.sqrt(ratios * ratios[partners[1]])
         factors = np.sqrt(ratios / np.median(ratios))
-        # A factor passes through a rotation only if both partners have it.
+        # A factor commutes with a rotation only if both columns of a pair have it.
         sides = zip((factors[columns], factors), partners, strict=True)
         if all(partner is None or np.allclose(side, side[partner]) for side, partner in sides):
             self.scale_rows(query, 1 / factors[columns])
@@ -89,19 +91,20 @@ class _Balancer:
 
 
 def _shared(op: Attention, width: int) -> Array:
-    """For each column of all heads, the column of the keys or values that it uses."""
+    """For each column of all query heads, the column of the grouped keys or values that it uses."""
     return np.arange(width).reshape(op.kv_heads, -1).repeat(op.heads // op.kv_heads, 0).ravel()
 
 
 def _centered(head: Linear) -> Op:
-    """What all logits have in common changes no probability, and would take their bits."""
+    """Subtract what all logits have in common. It changes no probability, and would use up
+    range."""
     bias = bias_of(head)
     bias = bias - np.median(bias, -1, keepdims=True)
     return replace(head, weight=head.weight - head.weight.mean(0), bias=bias)
 
 
 def balance(graph: Graph) -> Graph:
-    """For a graph that decides one field. Each row of its logits moves by a constant."""
+    """Balance a decoder. Its probabilities stay the same, but each row of logits may shift."""
     balancer = _Balancer(graph)
     for name in graph.by_name:
         op = balancer.ops[name]

@@ -1,4 +1,4 @@
-"""Which layer's rounding does the most harm."""
+"""Finds the layer whose rounding does the most harm to the logits."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -13,7 +13,7 @@ from loopwire.quantize.formats import Format
 
 
 class Rounded(Protocol):
-    """An integer graph, and what its values stand for."""
+    """An integer graph, with the format that maps each of its values back to real numbers."""
 
     @property
     def graph(self) -> Graph: ...
@@ -23,17 +23,18 @@ class Rounded(Protocol):
 
 
 class Traced(Protocol):
-    """A graph on some inputs."""
+    """A graph bound to some inputs, so that it can be run op by op."""
 
     def trace(self) -> dict[str, Array]:
         """Every value, by name."""
 
     def compute(self, op: Op, values: dict[str, Array]) -> Array:
-        """One value, from those before it. `op` may be of another graph with the same wiring."""
+        """The result of one op, given the values before it. `op` may come from another graph with
+        the same names and inputs, such as the integer version of this one."""
 
 
 Tracer = Callable[[Graph], Traced]
-"""Puts any graph on the same inputs."""
+"""Binds any graph to one fixed set of inputs."""
 
 
 class _OnTokens(NamedTuple):
@@ -54,12 +55,12 @@ def tracer_of(tokens: Tokens) -> Tracer:
 def rounded_inputs(
     op: Op, formats: Mapping[str, Format], exact: dict[str, Array]
 ) -> dict[str, Array]:
-    """What an integer op reads, made from a float graph's values."""
+    """The inputs of an integer op, made by rounding the float graph's values."""
     return {n: formats[n].encode(exact[n]) if n in formats else exact[n] for n in op.inputs}
 
 
 def logit_errors(graph: Graph, conversion: Rounded, tracer: Tracer) -> dict[str, float]:
-    """Per op of a prepared graph, the logits' RMS error when only that op is in integers."""
+    """For each op of a prepared graph, the logits' RMS error when only that op runs in integers."""
     (logits,), traced = graph.head.inputs, tracer(graph)
     exact, formats, errors = traced.trace(), conversion.formats, {}
     for index, op in enumerate(conversion.graph.ops[:-1]):

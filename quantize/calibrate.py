@@ -1,4 +1,4 @@
-"""What a float graph's values look like on sample inputs, gathered batch by batch."""
+"""Calibration: runs a float graph on sample inputs, and records the statistics of its values."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _MAX_COVARIANCE_WIDTH = 4096
 
 
 class Range:
-    """The extremes of each column."""
+    """The lowest and the highest number seen in each column of a value."""
 
     def __init__(self) -> None:
         self.low: Array = np.array(np.inf)
@@ -37,7 +37,7 @@ class Range:
         self.low, self.high = factor * self.low, factor * self.high
 
     def stretched(self, factor: float) -> "Range":
-        """A range with the same middle that is so many times as wide."""
+        """A range with the same middle that is `factor` times as wide."""
         result, half = Range(), factor * (self.high - self.low) / 2
         result.low, result.high = self.middle - half, self.middle + half
         return result
@@ -52,7 +52,7 @@ class Range:
 
 
 class Moments:
-    """The weighted mean and covariance of rows. Very wide rows are taken as uncorrelated."""
+    """The weighted mean and covariance of a value's rows. Very wide rows get no covariance."""
 
     def __init__(self) -> None:
         self._count = 0.0
@@ -61,7 +61,7 @@ class Moments:
         self._products: Array = np.zeros(())
 
     def add(self, values: Array, weights: Array, correlated: bool = True) -> None:
-        """`weights` has an entry per state and position."""
+        """Include a batch of values. `weights` has an entry for each state and position."""
         rows = values.reshape(-1, values.shape[-1])
         weights = weights[:, -values.shape[1] :].ravel()
         if not self._count:
@@ -90,15 +90,17 @@ class Moments:
 class Calibration:
     graph: Graph
     ranges: dict[str, Range]
-    """Of every value."""
+    """The range of every value, by name."""
     top_scores: dict[str, Range]
-    """For each attention op, of each head's highest score in a row."""
+    """For each attention op, the range of each head's highest score for a query."""
     moments: dict[str, Moments]
-    """Of what each matrix multiplies, by `operand_name`."""
+    """The statistics of each matrix's input, by `operand_name`."""
     tight_sums: bool = False
-    """Near ties need every bit, so sums are cut no further than they must be."""
+    """Whether accumulators drop as few low bits as they can. That costs the hardware more distinct
+    shifts, and pays in models whose logits have near ties, such as text models."""
     shared_angles: bool = False
-    """Whether all rotations scale by the same cosines and sines, which hardware stores once."""
+    """Whether all rotary ops use the same integer cosines and sines, so that hardware stores them
+    only once."""
 
     def stretched(self, factor: float) -> "Calibration":
         ranges, top_scores = (
@@ -109,12 +111,14 @@ class Calibration:
 
 
 def operand_name(op: Linear) -> str:
-    """An embedding multiplies features of its own, not a value of the graph."""
+    """The name of a matrix's input. An embedding's input is the one-hot form of the tokens, which
+    is no value of the graph."""
     return f"features of {op.name}" if isinstance(op, Embed) else op.inputs[0]
 
 
 def _row_weights(tokens: Tokens, decided: Tokens) -> Array:
-    """Positions whose token changes do the work, so together they outweigh those that copy."""
+    """How much each position counts in the statistics. Most positions only copy their token, so the
+    few whose token changes are weighted to count for more than all the others."""
     changed = decided != tokens[:, -decided.shape[1] :]
     weights = np.ones(tokens.shape, np.float32)
     weights[:, -decided.shape[1] :] += _CHANGED_WEIGHT * tokens.shape[1] * changed
@@ -163,7 +167,11 @@ def _attention_ops(graph: Graph) -> list[Attention]:
 def calibrate(
     graph: Graph, tokens: Tokens, progress: Progress = silent, *, text: bool = False
 ) -> Calibration:
-    """In `text` all positions weigh alike, and a rare token's embedding matters as any other's."""
+    """Calibrate on `[count, positions]` tokens.
+
+    With `text`, all positions count equally, and embeddings get no covariance, so that a rare
+    token's row is rounded as carefully as a common one's.
+    """
     observer = _Observer(graph, text=text)
     elements = graph.positions * sum(shape.width for shape in graph.shapes.values())
     size = max(1, _TRACE_ELEMENTS // elements)
@@ -181,7 +189,7 @@ def calibrate(
 def calibrate_inputs(
     graph: Graph, loop: StreamLoop, batch: Batch, progress: Progress = silent
 ) -> Calibration:
-    """Of an encoder. As in text, all positions weigh alike."""
+    """Calibrate an encoder on a batch of its inputs. As in text, all positions count equally."""
     observer, done = _Observer(graph, text=True), 0
     size = graph.batch_size(traced=True)
     for masked, inputs, _ in graph.by_length(loop, batch):
@@ -192,14 +200,14 @@ def calibrate_inputs(
             observer.add(values, np.ones(part.shape[:2], np.float32))
             for op in _attention_ops(masked):
                 observer.add_scores(op, masked.arguments(op, values))
-    # The fewer inputs there are, the further beyond their extremes others will go.
+    # New inputs will exceed the extremes of a small sample, so a small one gets wider ranges.
     return observer.calibration().stretched(1 + min(6 / done**0.5, 1))
 
 
 def calibrate_packs(
     graph: Graph, packs: Sequence[Pack], progress: Progress = silent
 ) -> Calibration:
-    """As for text, but what a pass computes after a token that is not the newest does not count."""
+    """Calibrate a decoder on packs, each of which holds many passes of one run (see `Packed`)."""
     observer = _Observer(graph, text=True)
     for done, pack in enumerate(packs):
         progress("Calibrating", done, len(packs))

@@ -1,4 +1,4 @@
-"""A float graph as an integer graph, at given widths."""
+"""Converts a calibrated float graph to an integer graph at given widths, op by op."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -47,18 +47,18 @@ class Conversion:
         return step
 
     def logits(self, tokens: Tokens) -> Array:
-        """Of one batch, as floats."""
+        """The integer graph's logits for one batch, scaled back to real numbers."""
         return np.multiply(self.graph.batch_logits(tokens), self.logit_step, dtype=np.float32)
 
 
 def convert_graph(graph: Graph, tokens: Tokens, *, weight_bits: int, activation_bits: int) -> Graph:
-    """Any float graph in integers, calibrated on `[count, positions]` tokens."""
+    """Convert any float graph, calibrating on `[count, positions]` tokens. Nothing is checked."""
     widths = Widths.of(weight_bits, activation_bits)
     return convert(calibrate(prepare(graph), tokens), widths).graph
 
 
 def convert(calibration: Calibration, widths: Widths) -> Conversion:
-    """The calibrated graph, which must have been prepared, in integers."""
+    """Convert the calibration's graph, which must have been through `prepare`."""
     converter = _Converter(calibration, widths)
     ops = tuple(map(converter.convert, calibration.graph.ops))
     graph = replace(calibration.graph, ops=ops)
@@ -101,12 +101,14 @@ class _Converter:
         return op
 
     def _useful(self, name: str) -> Array | None:
-        """Per column, the size in steps beyond which a value's sums may saturate."""
+        """For each column of a value, the magnitude in steps above which its accumulator may
+        saturate. None forbids saturation, as plain arithmetic does."""
         if not self.widths.fine:
             return None
         seen, result = self.calibration.ranges[name], self.formats[name]
         peak = np.maximum(seen.high - result.offset, result.offset - seen.low)
-        # A quiet column may wake up on other inputs, so it gets the room of a usual one.
+        # A column that was small in calibration may be larger on other inputs, so it gets at least
+        # the median column's range.
         peak = np.maximum(peak / result.step, np.median(peak / result.step))
         return np.asarray(np.minimum(_SUM_HEADROOM * peak, 1 << result.bits - 1))
 
@@ -120,9 +122,10 @@ class _Converter:
     def _row_steps(
         self, weight: Array, addends: Array, covariance: Array | None, input_bits: int
     ) -> Array:
+        """Choose the step of each row of weights."""
         bits = self.widths.weight
         variances = 1.0 if covariance is None else covariance.diagonal() + 1 / 12
-        # A clipped weight of an embedding spoils one token, which may be the commonest of all.
+        # Clipping an embedding's weight spoils one token, which may be the commonest of all.
         clips = covariance is not None or not self.widths.fine
         steps = candidate_steps(weight, bits) if clips else unclipped_steps(weight, bits)[None]
         # With too fine a step, a row that is mostly bias would need a huge accumulator.
@@ -137,7 +140,7 @@ class _Converter:
         mean, covariance = (moments.mean - source.offset) / source.step, moments.covariance
         if covariance is not None:
             covariance = covariance / np.outer(source.step, source.step)
-        # From here on, both sides of the matrix are in steps.
+        # From here on, the matrix maps the input's integers to the result's integers.
         weight = op.weight * source.step / result.step[:, None]
         addends = (bias_of(op) + op.weight @ source.offset - result.offset) / result.step
 
@@ -177,7 +180,7 @@ class _Converter:
         )
 
     def _score_step(self, op: float_ops.Attention) -> float:
-        """The finest step at which only keys that weigh nothing have saturated scores."""
+        """The finest step for attention scores at which only negligible keys' scores saturate."""
         bits, top = self.widths.precision, self.calibration.top_scores[op.name]
         reach = max(HEADROOM * top.high.max(), tables.exp_reach(bits) - HEADROOM * top.low.min())
         step = tables.finest_score_step(bits)
@@ -186,8 +189,12 @@ class _Converter:
         return step
 
     def _pooled_share_bits(self, op: float_ops.Attention) -> int | None:
-        """With a constant query, attention is a pooling. Equal shares are all rounded the same
-        way, so they get more bits, and a whole that the number of rows divides."""
+        """The width of the attention weights if the op is an encoder's pooling, else None.
+
+        A mean gives all rows the same weight, so their rounding errors add up instead of
+        cancelling. The weights therefore get more bits, and a total that the number of rows
+        divides.
+        """
         graph = self.calibration.graph
         query = graph.by_name[op.inputs[0]]
         if not isinstance(query, float_ops.Linear) or query.weight.any() or graph.rows[op.name] > 1:

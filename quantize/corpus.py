@@ -1,4 +1,4 @@
-"""The text on which a decoder is calibrated and judged: the user's, and the model's own."""
+"""The text on which a decoder is calibrated and judged: the user's, and samples of the model."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,14 @@ from loopwire.model.graph import Graph
 from loopwire.model.progress import Progress, silent
 
 OPEN = -1
-"""In a context, a token that the model is to choose."""
+"""Marks a place in a context whose token is still to be sampled from the model."""
 
 _BATCH_TOKENS = 1 << 14
 
 
 def cut_into_contexts(sequences: Sequence[Tokens], positions: int) -> Tokens:
-    """Each sequence starts a context, and a long one goes on in the next. The rest is `OPEN`."""
+    """Cut sequences into rows of `positions` tokens. Each sequence starts a new row, and its last
+    row is padded with `OPEN`."""
     pieces = [
         s[start : start + positions] for s in sequences for start in range(0, len(s), positions)
     ]
@@ -29,9 +30,10 @@ def cut_into_contexts(sequences: Sequence[Tokens], positions: int) -> Tokens:
 def three_sets(
     graph: Graph, given: Sequence[Tokens], choices: tuple[int, int], rng: np.random.Generator
 ) -> tuple[Tokens, list[str]]:
-    """Contexts to calibrate, search and check on, as `[3, contexts, positions]`, and a note.
+    """Split text into sets to calibrate, search and check on, as `[3, contexts, positions]`.
 
-    Each set has between the two counts of `choices`.
+    `choices` gives the fewest and the most tokens in a set. Where the given text is too short, the
+    rest is `OPEN`. It also returns a note for the user on how much of the text was used.
     """
     least, most = (3 * -(-count // graph.positions) for count in choices)
     theirs = rng.permutation(cut_into_contexts(given, graph.positions))
@@ -53,8 +55,8 @@ def complete(
     progress: Progress = silent,
     start: int | None = None,
 ) -> Tokens:
-    """Open tokens are sampled from the float graph at temperature 1. A first one is `start`, or
-    else any token."""
+    """Fill the `OPEN` places by sampling the float graph at temperature 1. An open first place gets
+    `start`, or a random token if that is None."""
     contexts = contexts.copy()
     firsts = rng.integers(graph.vocabulary, size=len(contexts)) if start is None else start
     contexts[:, 0] = np.where(contexts[:, 0] == OPEN, firsts, contexts[:, 0])

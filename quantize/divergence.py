@@ -14,16 +14,16 @@ from loopwire.model.op import Array
 _PART_TOKENS = 1024
 _PART_LOGITS = 1 << 23
 _NEGLIGIBLE = -30.0
-"""Errors in log-probabilities below this do not count. A banned token has any logit there."""
+"""Log-probabilities are clamped to this, because a banned token's may be arbitrarily low."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextComparison:
-    """Each array is `[contexts, positions]`."""
+    """An integer decoder's predictions against the float model's, as `[contexts, positions]`."""
 
     divergences: Array
     changed: Array
-    """Where the likeliest token is another."""
+    """Whether the two disagree on the likeliest token."""
     losses: Array
     """By how much the log-probability of the text's next token fell. The last position has none."""
     errors: Array
@@ -44,7 +44,8 @@ class TextComparison:
 
 
 class Yardstick:
-    """Contexts, and the float model's probabilities for them, which are computed once if `kept`."""
+    """Fixed contexts on which integer models are compared with the float model. With `kept`, the
+    float model's probabilities are cached between comparisons."""
 
     def __init__(self, graph: Graph, contexts: Tokens, *, kept: bool = False) -> None:
         size = max(1, min(_PART_TOKENS, _PART_LOGITS // graph.vocabulary) // graph.positions)

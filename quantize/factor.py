@@ -1,4 +1,4 @@
-"""Smaller forms of a graph's embeddings and head, kept only if no decision changes."""
+"""Replaces a graph's embeddings and output head by smaller forms, if no decision changes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from loopwire.model.op import Array, Op
 from loopwire.quantize.prepare import bias_of, unused_name
 
 _TOLERANCE = 2.0**-8
-"""The relative error that counts as none: that of a table saved in bfloat16."""
+"""The relative error at which a fit counts as exact. It is that of weights saved in bfloat16."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,8 @@ class _Rewrite:
 
 
 def factor(graph: Graph, tokens: Tokens) -> tuple[Graph, list[str]]:
-    """The smallest graph that decides alike on `tokens`, and a sentence on each change."""
+    """The smallest form of the graph that decides the same on `tokens`, and a note on each
+    change."""
     decisions = graph.step(tokens)
     notes = []
     embeddings = [_embedding_forms(graph, op) for op in graph.ops if isinstance(op, Embed)]
@@ -42,14 +43,15 @@ def factor(graph: Graph, tokens: Tokens) -> tuple[Graph, list[str]]:
 
 
 def _token_bits(fields: tuple[Field, ...]) -> tuple[Field, ...]:
-    """A whole-token field of 2**n alternatives as n bits; nothing for other fields."""
+    """If the token is one field of `2**n` values, its `n` bits as fields. Otherwise empty."""
     first, *others = fields
     splits = not others and first.size > 2 and first.size.bit_count() == 1 and not first.shift
     return bit_fields(first.size.bit_length() - 1) if splits else ()
 
 
 def _affine_in_bits(table: Array, bits: tuple[Field, ...]) -> tuple[Array, Array] | None:
-    """For a table with a row per token: the row that each bit adds, and the row of token 0."""
+    """Fit a table with a row per token as an affine function of the token's bits. Returns the row
+    that each bit adds and the row of token 0, or None if the fit is not exact."""
     signs = 2 * features(bits, np.arange(len(table))).astype(np.float64) - 1
     mean = table.mean(0, dtype=np.float64)
     # The columns of `signs` are orthogonal, so this is the least-squares fit.
@@ -60,7 +62,7 @@ def _affine_in_bits(table: Array, bits: tuple[Field, ...]) -> tuple[Array, Array
 
 
 def _low_rank(weight: Array) -> tuple[Array, Array] | None:
-    """Two matrices whose product is `weight`, if they are smaller than it."""
+    """Two matrices whose product is `weight`, or None if together they would be no smaller."""
     left, sizes, right = np.linalg.svd(weight, full_matrices=False)
     tails = np.sqrt(np.cumsum(sizes[::-1] ** 2))
     rank = max(int((tails > _TOLERANCE * tails[-1]).sum()), 1)
@@ -96,7 +98,7 @@ def _head_forms(graph: Graph) -> Iterator[_Rewrite]:
         return
     bias, width = bias_of(op), op.weight.shape[1]
     table = np.hstack([op.weight, np.atleast_2d(bias).T])
-    # What all tokens' logits have in common decides nothing.
+    # The fit's constant term is dropped, because adding it to every logit changes no decision.
     if (bits := _token_bits(head.fields)) and (fit := _affine_in_bits(table, bits)):
         weight, biases = np.hsplit(fit[0], [width])
         logits = replace(op, weight=weight, bias=biases.T if bias.ndim == 2 else biases[:, 0])

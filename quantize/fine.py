@@ -1,4 +1,4 @@
-"""Formats for widths that are `fine`: each value loses only what its own width must."""
+"""The formats of fine arithmetic, which spends hardware on precision (see docs/numbers.md)."""
 
 import numpy as np
 
@@ -8,17 +8,18 @@ from loopwire.model.op import Array, Op
 from loopwire.quantize.formats import Format, Formats, enliven, fit
 
 SEGMENT_BITS = 9
-"""An interpolating table has so many bits of index. With its slopes, it fills one block RAM."""
+"""The index bits of an interpolating table. With its slopes, the table fills one block RAM."""
 
 _MAX_HALVINGS = 10
 _ROOM = 1.001
-"""Keeps rounding in floats from costing a product one more bit of shift."""
+"""A little slack, so that float rounding does not cost a product one more bit of shift."""
 _MAX_PARTNER_RATIO = 4
 _PLAIN_TABLE_BITS = 10
 
 
 def fraction_bits(input_bits: int) -> int:
-    """How many of a table's input bits interpolate."""
+    """How many low bits of a table's input interpolate within a segment. A narrow table has
+    none."""
     return input_bits - SEGMENT_BITS if input_bits > _PLAIN_TABLE_BITS else 0
 
 
@@ -31,7 +32,7 @@ class FineFormats(Formats):
     angle_bits = 12
 
     def bits(self, name: str) -> int:
-        """The narrowest that any reader asks for."""
+        """The narrowest width that any of the value's readers asks for."""
 
         def asked(reader: Op) -> int:
             if isinstance(reader, Attention) and name in reader.inputs[1:]:
@@ -42,8 +43,8 @@ class FineFormats(Formats):
         return min(map(asked, self._graph.readers(name)))
 
     def _plan_stream(self, stream: set[str]) -> None:
-        """A residual may grow by orders of magnitude, so each sum may have a coarser step than
-        its terms, by a power of two."""
+        """A residual stream may grow by orders of magnitude from layer to layer. So the result of
+        each `Add` may have a coarser step than its two terms, by a power of two."""
         peaks = {name: float(self._peak(name).max()) for name in stream}
         reach, bits = max(peaks.values()), min(map(self.bits, stream))
         halvings = {name: _halvings(reach, peak) for name, peak in peaks.items()}
@@ -59,7 +60,8 @@ class FineFormats(Formats):
             self[name] = fit(reach / 2**count, bits, self._width(name))
 
     def _plan_scores(self, op: Attention) -> None:
-        """Keys are narrower than queries, so each key column first fills its own range."""
+        """Keys may have fewer bits than queries, so each key column fills its own range first, and
+        the query's step makes up the difference."""
         query, key, _ = op.inputs
         queries = enliven(self._peak(query)).reshape(op.kv_heads, op.heads // op.kv_heads, -1)
         keys = enliven(self._peak(key)).reshape(op.kv_heads, 1, -1)
@@ -72,11 +74,12 @@ class FineFormats(Formats):
         self[key] = fit(keys.ravel(), self.bits(key), keys.size)
 
     def _sharing_loss(self, op: Table) -> float:
-        """Each lane holds every table, so inputs with bits to spare spend them on sharing one."""
+        """Every lane of the engine holds a copy of every table. So inputs of more than 12 bits give
+        up their extra precision if that lets layers share one table."""
         return float(2 ** max(0.5, self.bits(op.inputs[0]) - 12))
 
     def _table_input(self, op: Table, low: float, high: float) -> Format:
-        """Zero lies between two segments, where ReLU and its kin have their corner."""
+        """Zero falls on the boundary of two segments, because ReLU and its like bend there."""
         bits = self.bits(op.inputs[0])
         segments = 1 << bits - fraction_bits(bits)
         segment = (high - low) / (segments - 2)
@@ -85,31 +88,34 @@ class FineFormats(Formats):
         return fit(reach, bits, self._width(op.name), offset)
 
     def term_bits(self, op: Rotate) -> int:
-        """Its terms are added before they are rounded to a narrow cache."""
+        """A rotation's two terms are added at full width, and only then rounded to a narrow
+        cache."""
         return max(self._widths.inner, self._result_bits(op))
 
     def _paired(self, op: Rotate, reach: Array) -> Array:
-        """In a pair that barely turns, a small key often meets a large query. Its step may be its
-        partner's over a power of two, which adds only a few distinct columns of sines."""
+        """The two columns of a slowly rotating pair barely mix, and may differ much in size. So one
+        may have a finer step than its partner, by a power of two. That adds only a few distinct
+        columns to the table of sines."""
         larger = super()._paired(op, reach)
         ratios = np.clip(larger / np.maximum(reach, 1e-30), 1, _MAX_PARTNER_RATIO)
         return np.asarray(larger / 2 ** np.floor(np.log2(ratios)))
 
     def _norm_reach(self, op: Norm) -> float:
-        """Norms share a table, but each can have a shift of its own."""
+        """All norms share one table, but each may scale its result by its own power of two."""
         reach = super()._norm_reach(op)
         peak = self._peak(op.name).max() / self._width(op.name) ** 0.5
         return float(reach / 2 ** _halvings(reach, max(peak, self._least_norm_reach(op))))
 
     def _uneven(self, op: Op, reach: Array) -> Array:
-        """The operands of a gate set the steps of its product, which a matrix reads."""
+        """A gate's product has the product of its operands' steps. So the second operand's steps
+        are chosen to give the product the steps that suit the matrix after it."""
         (reader, *others) = self._graph.readers(op.name)
         if isinstance(reader, Multiply) and not others and len({*reader.inputs}) == 2:
             peak = enliven(self._peak(reader.name))
             wanted = np.sqrt(peak * peak.max()) / limits(self.bits(reader.name))[1]
             other = next(name for name in reader.inputs if name != op.name)
             if other in self:
-                # The product is only shifted, so this operand takes up the rest of its scale.
+                # The product can only be shifted, so this operand supplies the rest of the scale.
                 wanted = _ROOM * wanted / self[other].step * limits(self.bits(op.name))[1]
                 return np.asarray(wanted * 2 ** np.ceil(np.log2((reach / wanted).max())))
         return super()._uneven(op, reach)

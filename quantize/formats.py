@@ -1,4 +1,4 @@
-"""What the integers of each value stand for, chosen from the ranges that calibration saw."""
+"""Chooses each value's format, which is its step, offset and width, from its calibrated range."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ class Format:
         return np.asarray(integers * self.step + self.offset, np.float32)
 
     def first_column(self) -> "Format":
-        """For a format whose columns are alike, one that fits values of any width."""
+        """The format of the first column. If all columns are alike, it fits any width of value."""
         return Format(step=self.step[:1], offset=self.offset[:1], bits=self.bits)
 
 
@@ -47,12 +47,17 @@ def fit(reach: Array | float, bits: int, width: int, offset: Array | float = 0.0
 
 
 def enliven(reach: Array) -> Array:
-    """Dead columns get a range too, or their scales would crowd out the others'."""
+    """Raise the reach of columns that are nearly always zero. Their tiny steps would otherwise need
+    huge scales, and a requantizer's scales share one shift."""
     return np.asarray(np.maximum(reach, max(reach.max() / _MAX_COLUMN_RATIO, _TINY)))
 
 
 def streams(ops: tuple[Op, ...], by_name: dict[str, Op]) -> list[set[str]]:
-    """The sets of values that need one step for all their columns: sums, and what norms read."""
+    """The groups of values that must have one step for all their columns.
+
+    A group is the terms and results of connected `Add`s, such as a residual stream, or a value that
+    a norm or the argmax reads. Those ops compare or add integers without rescaling them.
+    """
     found: list[set[str]] = []
     for op in ops:
         if isinstance(op, Add | Norm | Argmax):
@@ -64,10 +69,14 @@ def streams(ops: tuple[Op, ...], by_name: dict[str, Op]) -> list[set[str]]:
 
 
 class Formats(dict[str, Format]):
-    """The format of each value of a prepared graph."""
+    """The format of each value of a prepared graph, by name.
+
+    Values whose readers constrain them are planned first: streams, tables, then queries and keys.
+    Every other value gets the format that suits its own range.
+    """
 
     angle_bits = 8
-    """The binary places of shared cosines and sines."""
+    """The fraction bits of the cosines and sines, where all rotations share them."""
 
     def __init__(self, calibration: Calibration, widths: Widths) -> None:
         self._calibration = calibration
@@ -88,14 +97,15 @@ class Formats(dict[str, Format]):
         return self._widths.activation
 
     def term_bits(self, op: Rotate) -> int:
-        """Of the two terms that a rotation adds."""
+        """The width of a rotation's two terms, `x * cos` and `x[partner] * sin`."""
         return self._result_bits(op)
 
     def _result_bits(self, op: Op) -> int:
         return self[op.name].bits if op.name in self else self.bits(op.name)
 
     def term_shift(self, op: Rotate) -> int:
-        """The terms' spare bits go to a finer step, except for one that doubles their range."""
+        """By how many bits a rotation's terms are finer than its result. Of the bits that they have
+        beyond the result's, one doubles their range and the rest refine their step."""
         return max(0, self.term_bits(op) - self._result_bits(op) - 1)
 
     def term_step(self, op: Rotate) -> Array:
@@ -105,10 +115,11 @@ class Formats(dict[str, Format]):
         return self._graph.shapes[name].width
 
     def _peak(self, name: str) -> Array:
+        """The reach of each column of a value, with headroom."""
         op, ranges = self._graph.by_name[name], self._calibration.ranges
         peak = ranges[name].peak
         if isinstance(op, Rotate):
-            # Each term saturates before they are added.
+            # Each term saturates on its own before the two are added, so each must fit too.
             spare = self.term_bits(op) > self._result_bits(op)
             source = ranges[op.inputs[0]].peak / (1 + spare)
             terms = np.vstack([op.cos * source, op.sin * source[op.partner]])
@@ -118,11 +129,12 @@ class Formats(dict[str, Format]):
         return np.asarray(HEADROOM * peak)
 
     def _paired(self, op: Rotate, reach: Array) -> Array:
-        """With equal steps for partners, the factors are the same sines in every head and layer."""
+        """Give both columns of a rotating pair the same reach. Their steps then cancel, which
+        leaves the same sines in every head and layer."""
         return np.asarray(np.maximum(reach, reach[op.partner]))
 
     def _takes_offset(self, name: str) -> bool:
-        """Whether every reader can add an offset back."""
+        """Whether the value may have an offset, which every reader must fold into its bias."""
         return all(
             isinstance(op, Linear) or (isinstance(op, Attention) and name not in op.inputs[:2])
             for op in self._graph.readers(name)
@@ -136,7 +148,9 @@ class Formats(dict[str, Format]):
         self.update({name: fit(reach, bits, self._width(name)) for name in stream})
 
     def _plan_scores(self, op: Attention) -> None:
-        """Queries and keys share the range of each column; their steps' product is per head."""
+        """Choose steps for queries and keys. A dot product adds all columns of a head, so the
+        query's step times the key's must be the same in each. Unused range is split evenly between
+        the two."""
         query, key, _ = op.inputs
         queries = enliven(self._peak(query)).reshape(op.kv_heads, op.heads // op.kv_heads, -1)
         keys = enliven(self._peak(key)).reshape(op.kv_heads, 1, -1)
@@ -146,7 +160,8 @@ class Formats(dict[str, Format]):
         self[key] = fit(keys.ravel(), self.bits(key), keys.size)
 
     def _table_domain(self, op: Table) -> tuple[float, float]:
-        """The range of inputs, less the negative ones on which the function is flat."""
+        """The range of a table's inputs, without the negative ones on which the function is
+        flat."""
         seen = self._calibration.ranges[op.inputs[0]]
         low, high = HEADROOM * min(seen.low.min(), 0), HEADROOM * max(seen.high.max(), _TINY)
         inputs = np.linspace(low, high, 4 << self.bits(op.inputs[0]))
@@ -159,7 +174,8 @@ class Formats(dict[str, Format]):
         return float(2**0.5)
 
     def _plan_tables(self) -> None:
-        """Tables of one function share a domain, and so their entries, where that costs little."""
+        """Layers with the same activation get the same input range, and so share one table, unless
+        that widens a layer's range by more than `_sharing_loss`."""
         domains = {op: self._table_domain(op) for op in self._graph.ops if isinstance(op, Table)}
         waiting = sorted(domains, key=lambda op: np.ptp(domains[op]))
         while waiting:
@@ -187,24 +203,26 @@ class Formats(dict[str, Format]):
         return self._spanning(low, high, op.inputs[0])
 
     def _spanning(self, low: float, high: float, name: str) -> Format:
-        """Zero stays exact, because most inputs of a sparse layer map to it."""
+        """A format for the range from `low` to `high`. It holds zero exactly, because most
+        activations of a sparse layer are zero."""
         reach, bits = max((high - low) / 2, _TINY), self.bits(name)
         step = reach / limits(bits)[1]
         return fit(reach, bits, self._width(name), step * round((high + low) / 2 / step))
 
     def norm_gain(self, op: Norm) -> float:
-        """The integer that stands for a whole row's length."""
+        """The Euclidean length, in integers, of a row that the norm gives."""
         return limits(self[op.name].bits)[1] / self._norm_reach(op)
 
     def _norm_reach(self, op: Norm) -> float:
-        """The largest column of a row of length 1 that any norm holds; they share one table."""
+        """The largest element that any norm gives, as a share of its row's length. It is taken over
+        all norms so that they can share one table."""
         norms = [each.name for each in self._graph.ops if isinstance(each, Norm)]
         ranges = self._calibration.ranges
         largest = max(ranges[name].peak.max() / self._width(name) ** 0.5 for name in norms)
         return max(float(largest), _MIN_NORM_REACH, self._least_norm_reach(op))
 
     def _least_norm_reach(self, op: Norm) -> float:
-        """With less, the entries of the norm's table would not fit a multiplier."""
+        """Below this reach, the entries of the norm's table would be too wide for a multiplier."""
         return limits(self.bits(op.name))[1] / limits(MAX_VALUE_BITS)[1]
 
     def product_shift(self, op: Multiply) -> int:
@@ -213,7 +231,7 @@ class Formats(dict[str, Format]):
         return int(min(np.ceil(np.log2(max(excess, 2))), MAX_SHIFT))
 
     def _own_format(self, op: Op) -> Format:
-        """For a value whose readers take any format."""
+        """The format of a value that its readers do not constrain."""
         width, (reader, *others) = self._width(op.name), self._graph.readers(op.name)
         bits = self.bits(op.name)
         if isinstance(op, Input):
@@ -237,6 +255,8 @@ class Formats(dict[str, Format]):
         return fit(self._uneven(op, enliven(reach)), bits, width, offset)
 
     def _uneven(self, op: Op, reach: Array) -> Array:
-        """Uneven steps make the next matrix uneven, so value and weights each bear half."""
+        """Steps that differ by column make the next matrix's columns uneven, which costs its
+        weights precision. As a compromise, each reach moves halfway to the largest, on a log
+        scale."""
         multiplied = any(isinstance(reader, Linear) for reader in self._graph.readers(op.name))
         return np.sqrt(reach * reach.max()) if multiplied else reach

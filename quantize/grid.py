@@ -31,13 +31,15 @@ def _divides(step: float, weight: Array) -> bool:
 def weight_step(weight: Array, bits: int) -> float:
     """The coarsest power of two that holds the weights exactly, or else the finest that fits."""
     step = _step_for(np.abs(weight).max(), bits)
-    # Biases are counted in this step too, so it stays fine where the weights allow much.
+    # Biases are rounded to this step too, so it stops at 1 even if the weights allow more.
     while step < 1 and _divides(2 * step, weight):
         step *= 2
     return step
 
 
 def on_grid(graph: Graph) -> bool:
+    """Whether the graph has no norm, only ReLU, and weights that are small integers times a power
+    of two."""
     return all(
         _divides(_step_for(np.abs(op.weight).max(), _GRID_BITS), op.weight)
         if isinstance(op, Linear)
@@ -48,7 +50,7 @@ def on_grid(graph: Graph) -> bool:
 
 
 class GridFormats(Formats):
-    """One step for all columns of a value, and no offsets."""
+    """Each value has one power-of-two step for all its columns, and no offset."""
 
     def __init__(self, calibration: Calibration, widths: Widths) -> None:
         super().__init__(calibration, widths)

@@ -1,4 +1,4 @@
-"""Keys moved to the middle of their range, and banned tokens to the edge of the logits'."""
+"""Rewrites of a prepared graph that narrow the ranges of keys and logits, and change no output."""
 
 from dataclasses import replace
 
@@ -15,21 +15,26 @@ from loopwire.quantize.prepare import bias_of
 _STATES = 64
 _TEXT_TOKENS = 1024
 _WORTH_A_TABLE = 8
-"""Centering a column that turns takes a bias for each position. Its range must shrink this much."""
+"""Centring a rotating column takes a bias for each position, so it must shrink the range by this
+factor."""
 _BANNED = 32.0
 """A token whose logit is always this far below another's is never drawn."""
 
 
 def center_keys(graph: Graph, tokens: Tokens) -> Graph:
-    """What all keys have in common moves a row's scores alike, which softmax ignores. Left in, it
-    would take bits from the keys and from the scores. The graph must have been prepared."""
+    """Subtract the middle of its range from each key column.
+
+    That shifts all scores of a query equally, which softmax ignores, and leaves more bits for the
+    differences between keys.
+    """
     if not any(isinstance(op, Attention) for op in graph.ops) or on_grid(graph):
         return graph
     return center_keys_within(graph, calibrate(graph, tokens[:_STATES]).ranges)
 
 
 def center_for_text(graph: Graph, contexts: Tokens) -> Graph:
-    """Keys with rotary positions too, and logits. A few of the contexts are enough to look at."""
+    """Centre a decoder's keys, rotary ones included, and raise the logits of its banned tokens. The
+    ranges are measured on a few of the contexts."""
     if on_grid(graph):
         return graph
     stride = max(1, min(contexts.size // _TEXT_TOKENS, len(contexts) // 2))
@@ -52,11 +57,13 @@ def _keys(graph: Graph) -> list[Op]:
 
 
 def center_keys_within(graph: Graph, ranges: dict[str, Range]) -> Graph:
+    """`center_keys` for ranges that are already measured."""
     return _with_biases(graph, {op.name: -ranges[op.name].middle for op in _keys(graph)})
 
 
 def _center_rotated_keys(graph: Graph, ranges: dict[str, Range]) -> Graph:
-    """The bias before the rotation takes the middle away, turned back by each position's angle."""
+    """Centre keys that come out of a rotation. The bias has to go in before the rotation, so it is
+    rotated backwards by each position's angle."""
     changes = {}
     for op in _keys(graph):
         if not isinstance(op, Rotate) or graph.uses[op.inputs[0]] > 1:
@@ -75,7 +82,8 @@ def _center_rotated_keys(graph: Graph, ranges: dict[str, Range]) -> Graph:
 
 
 def _lift_banned_tokens(graph: Graph, ranges: dict[str, Range]) -> Graph:
-    """A bias of -1e9 would leave the other logits no bits."""
+    """Raise the logits of tokens that are never drawn to just below the others'. A model may ban a
+    token with a bias of -1e9, and a range that held it would leave the other logits no bits."""
     (name,) = graph.head.inputs
     head, seen = graph.by_name[name], ranges[name]
     if not isinstance(head, Linear) or graph.uses[name] > 1:

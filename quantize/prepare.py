@@ -11,7 +11,7 @@ from loopwire.model.graph import Graph
 from loopwire.model.op import Array, Op
 
 Rescaling = Linear | Attention | Rotate
-"""The ops that end in a requantizer, and so can give each column any scale."""
+"""The ops that end in a requantizer, and so can give each column of their result any step."""
 
 
 def prepare(graph: Graph) -> Graph:
@@ -30,7 +30,8 @@ def bias_of(op: Linear) -> Array:
 
 
 def fold_norms(graph: Graph) -> Graph:
-    """Move each norm's gain and bias into the linear ops that read it, or into a new one."""
+    """Fold each norm's gain and bias into the matrices that read it. Other readers get a new
+    diagonal matrix."""
     ops: list[Op] = []
     affine: dict[str, Linear] = {}
     for op in graph.ops:
@@ -64,7 +65,8 @@ def _can_feed(graph: Graph, source: Op, reader: Op, slot: int) -> bool:
 
 
 def separate_scales(graph: Graph) -> Graph:
-    """Insert an identity matrix wherever a value is needed at a scale that it cannot have."""
+    """Insert an identity matrix wherever a reader needs a value at a step that the value's own op
+    cannot give it. The matrix's requantizer does the rescaling."""
     ops: list[Op] = []
     for op in graph.ops:
         inputs = list(op.inputs)

@@ -1,4 +1,4 @@
-"""What quantization found."""
+"""The reports that quantization returns: the widths that it chose, and how exact the result is."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -20,24 +20,25 @@ class Tradeoff:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary(ABC):
-    """Counts are of fresh cases that neither calibration nor the search saw."""
+    """What every report has. Its counts are of fresh cases, which neither calibration nor the
+    search saw."""
 
     passes: ClassVar[str] = "passes"
     """What a user calls the network's forward passes."""
 
     parameters: int
-    """Weights and biases, after factoring."""
+    """The number of weights and biases, after factoring."""
     checked: int
     wrong: int
-    """The integer model against the interpreter or, if there is none, the float model."""
+    """Cases where the integer model differs from the interpreter or, with none, the float model."""
     changed: int
-    """The integer model against the float model."""
+    """Cases where the integer model differs from the float model."""
     weight_bits: int
     activation_bits: int
     residual_bits: int
     notes: tuple[str, ...]
     tradeoffs: tuple[Tradeoff, ...] = ()
-    """If the widths were chosen for a board, those that were weighed."""
+    """If the widths were chosen for a board, all the choices that were compared."""
 
     @property
     def widths(self) -> dict[str, int]:
@@ -56,13 +57,15 @@ class Summary(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Report(Summary):
+    """The report for a machine that must be exact."""
+
     float_wrong: int
     float_tied: int
-    """States that the float model gets right by next to nothing."""
+    """Cases that the float model gets right, but with almost no margin."""
     worst_margin: float | None
-    """The least lead in logits of the integer model's right answers, if it has any."""
+    """The smallest margin, in float logits, among the integer model's right answers."""
     counted: str = "states"
-    """Or, for MicroPy, steps."""
+    """What the cases are called: states or, for MicroPy, steps."""
 
     @property
     def verdict(self) -> str:
@@ -74,7 +77,7 @@ class Report(Summary):
 
 @dataclass(frozen=True, kw_only=True)
 class TextReport(Summary):
-    """Counts are of held-out next-token choices."""
+    """The report for a text model. Its counts are of next-token predictions on held-out text."""
 
     passes = "tokens"
 
@@ -82,7 +85,7 @@ class TextReport(Summary):
     """The mean KL divergence of the integer model's probabilities from the float model's."""
     perplexity_ratio: float
     agreement: float
-    """The share of choices at which both have the same likeliest token."""
+    """The share of predictions in which both models have the same likeliest token."""
     logit_error: float
     cache_bits: int
 

@@ -1,4 +1,8 @@
-"""Real factors as integer scales and shifts. The hardware has a mux input per distinct shift."""
+"""Builds requantizers, which apply real factors as integer scales and shifts.
+
+The hardware needs a multiplexer input for each distinct shift, so shifts are rounded to multiples
+of `_SHIFT_STRIDE` where that loses little.
+"""
 
 import numpy as np
 
@@ -16,10 +20,10 @@ from loopwire.quantize.widths import Widths
 _SHIFT_STRIDE = 4
 _MAX_SHIFT = MAX_SHIFT - MAX_SHIFT % _SHIFT_STRIDE
 _SCALE_BITS = 8, 12
-"""The least and the most. Rounding a shift up to its stride may add three."""
+"""The fewest and the most significant bits of a scale. Rounding its shift up may add three."""
 _MAX_BIAS = 1 << 40
 _HARMLESS = 0.5
-"""How much of the result's step a pre-shift may drop unnoticed."""
+"""The share of the result's step that a pre-shift may drop without harm."""
 
 
 def _round_up(shift: int, stride: int) -> int:
@@ -37,14 +41,16 @@ def _fraction_bits(factors: Array, widths: Widths) -> int:
 
 
 def representable(factors: Array, widths: Widths) -> Array:
-    """The positive factors just above these that a requantizer applies exactly."""
+    """Round positive factors up to the nearest that a requantizer applies exactly."""
     places = _fraction_bits(factors, widths)
     highest = (1 << _scale_bits(widths)) - 1
     return np.asarray(np.ldexp(np.ceil(np.ldexp(factors, places)).clip(1, highest), -places))
 
 
 def _pre_shift(needed: int, largest_factor: float, tight: bool) -> int:
-    """A whole stride if that drops less than half a step of the result, else a part of one."""
+    """How many low bits to drop from a sum, at least `needed`. It is a multiple of the stride if
+    that is harmless. Otherwise it is a multiple of half the stride or, if `tight`, exactly
+    `needed`."""
     roundest = _round_up(needed, _SHIFT_STRIDE)
     harmless = largest_factor * 2**roundest <= _HARMLESS
     return roundest if harmless else needed if tight else _round_up(needed, _SHIFT_STRIDE // 2)
@@ -60,10 +66,11 @@ def requantizer(
     tight: bool = False,
     useful: Array | float | None = None,
 ) -> Requantizer:
-    """Computes `sum * factors + addends` for sums within `reach` of zero.
+    """A requantizer that computes `sum * factors + addends`, for sums within `reach` of zero.
 
-    The worst case is far above any real sum, so cutting sums to make room for it can cost several
-    bits. Where it would, they saturate instead, once the result is beyond `useful`.
+    A sum must be shifted down to fit a multiplier. The worst possible sum is far above any real
+    one, so making room for it can cost several bits. If `useful` is given, sums whose result would
+    exceed it saturate instead.
     """
     needed, largest = 0, np.abs(factors).max()
     while True:

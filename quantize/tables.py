@@ -1,4 +1,4 @@
-"""The contents of look-up tables. They depend on little but the widths, so layers share them."""
+"""Fills the look-up tables. Most depend only on the widths, so layers can share them."""
 
 from functools import partial
 
@@ -17,7 +17,7 @@ def _index_bits(bits: int) -> int:
 
 
 def _entry_bits(bits: int) -> int:
-    """Unsigned, for results of `bits` signed bits."""
+    """The unsigned width of a table's entries, for results of `bits` signed bits."""
     return min(bits + 2, OPERAND_BITS - 1)
 
 
@@ -32,7 +32,7 @@ def divider(*, root: bool, gain: float, bits: int, precision: int | None = None)
 
 
 def exp_reach(bits: int) -> float:
-    """How far below the best score a key's weight rounds to nothing."""
+    """How far below the best score a key's attention weight rounds to zero."""
     return float(np.log(2) * (_entry_bits(bits) + 1))
 
 
@@ -43,7 +43,8 @@ def finest_score_step(bits: int) -> float:
 def exp_table(step: float, bits: int) -> Integers:
     """`exp(-index * step)`, ending in zero."""
     size = 1 << max(round(exp_reach(bits) / step), 1).bit_length()
-    # A lone winner's total lies in the middle of a divider entry, so its share is exact.
+    # If one key has all the weight, the total then lies in the middle of a divider's entry, which
+    # makes that key's share exact.
     top = 2 ** _entry_bits(bits) * (1 - 2.0 ** -(_index_bits(bits) + 2))
     table: Integers = np.rint(top * np.exp(-step * np.arange(size))).astype(np.int32)
     table[-1] = 0
@@ -51,7 +52,8 @@ def exp_table(step: float, bits: int) -> Integers:
 
 
 def activation(op: float_ops.Table, source: Format, result: Format, *, fine: bool) -> Op:
-    """A wide table is a line through each segment of the entries, fitted by least squares."""
+    """The integer table of an activation. For wide inputs it interpolates, with a least-squares
+    line for each segment."""
     inputs = source.first_column().decode(table_inputs(source.bits))
     entries = result.first_column().encode(op.compute(inputs))
     table = partial(integer_ops.Table, **op.wiring)

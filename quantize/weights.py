@@ -1,4 +1,4 @@
-"""Rounding a matrix so that its products, not its entries, stay close."""
+"""Rounds a matrix of weights so that the error of its outputs is small, as GPTQ does."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from loopwire.model.arithmetic import limits
 from loopwire.model.op import Array, Integers
 
 _STEP_RANGE = 0.5, 1.25
-"""Relative to the step at which a row just fits."""
+"""The steps that are tried, relative to the finest at which a row is not clipped."""
 _TRIES = 16, 256
 _TRIED_PER_ROW = 4096
 _DAMPING = 0.05
@@ -14,19 +14,20 @@ _BLOCK = 64
 
 
 def unclipped_steps(weight: Array, bits: int) -> Array:
-    """Per row, the step at which it just fits."""
+    """For each row, the finest step at which no weight is clipped."""
     low, high = limits(bits)
     return np.asarray(np.maximum(weight.max(1) / high, weight.min(1) / low))
 
 
 def candidate_steps(weight: Array, bits: int) -> Array:
-    """Steps to try, as `[tries, rows]`. A short row may happen to lie close to one of many."""
+    """The steps to try, as `[tries, rows]`. Short rows get more tries, because a few weights may
+    all happen to lie close to multiples of some step."""
     tries = np.clip(_TRIED_PER_ROW // weight.shape[1], *_TRIES)
     return np.outer(np.geomspace(*_STEP_RANGE, tries), unclipped_steps(weight, bits))
 
 
 def best_steps(weight: Array, candidates: Array, variances: Array | float, bits: int) -> Array:
-    """Per row, the candidate at which rounding and clipping together lose least."""
+    """For each row, the candidate step with the least error from rounding and clipping."""
     losses = [
         ((np.rint(weight / steps).clip(*limits(bits)) * steps - weight) ** 2 * variances).sum(1)
         for steps in candidates[..., None]
@@ -35,7 +36,8 @@ def best_steps(weight: Array, candidates: Array, variances: Array | float, bits:
 
 
 def round_weights(weight: Array, covariance: Array | None, bits: int) -> Integers:
-    """Round column by column; columns with correlated inputs take up each error, as in GPTQ."""
+    """Round one column at a time. After each, the columns whose inputs are correlated with its
+    input are adjusted to make up for its error."""
     low, high = limits(bits)
     if covariance is None or not covariance.trace() > 0:
         return np.asarray(np.rint(weight).clip(low, high), np.int32)

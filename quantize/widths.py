@@ -31,7 +31,7 @@ class Widths:
     activation: int
     residual: int
     cache: int
-    """Of attention's keys and values."""
+    """The width of attention's keys and values."""
     fine: bool
     """Whether hardware is spent so that only the widths lose precision: tables interpolate, sums
     saturate instead of being cut for the worst case, and a residual's step grows with it."""
@@ -44,24 +44,26 @@ class Widths:
 
     @property
     def inner(self) -> int:
-        """Of what tables, gates and rotations read, and of attention weights."""
+        """The width of attention weights, and of the inputs of tables, gates and rotations."""
         return self.residual if self.fine else self.activation
 
     @property
     def precision(self) -> int:
-        """Of softmaxes and norms. Tables far finer than the weights would only cost block RAM."""
+        """The bits to which softmaxes and norms are accurate. Tables that were much more precise
+        than the weights would only cost block RAM."""
         needed = max(self.weight + 2, _LEAST_PRECISION) if self.fine else self.activation
         return min(needed, self.inner, MAX_TABLE_BITS)
 
     def covers(self, other: "Widths") -> bool:
-        """Whether it costs at least as much in every way."""
+        """Whether these widths cost at least as much as `other` in every respect."""
         return all(value >= vars(other)[name] for name, value in vars(self).items())
 
     @classmethod
     def of(
         cls, weight: int, activation: int, cache: int | None = None, *, fine: bool = False
     ) -> "Widths":
-        """With the usual residual width. Activations too wide for a plain table are always fine."""
+        """Widths with the usual residual. Activations of over 12 bits always get fine
+        arithmetic."""
         return cls(
             weight=weight,
             activation=activation,
@@ -79,7 +81,7 @@ class Widths:
 
 
 def choices_of(weight: int | None, activation: int | None) -> tuple[Sequence[int], Sequence[int]]:
-    """The widths of weights and of activations to search among: all, or the one given."""
+    """The weight widths and activation widths to search: all, or only the one that is given."""
     weights = WEIGHT_BITS if weight is None else [weight]
     activations = ACTIVATION_BITS if activation is None else [activation]
     Widths.of(weights[-1], activations[-1])

@@ -12,7 +12,7 @@ from loopwire.model.graph import Graph
 from loopwire.model.op import Array, Integers, Op
 
 _PATIENCE = 6e6
-"""NumPy computes so many values of an op in the time that it takes to compile one."""
+"""Compiling one op takes as long as NumPy needs for this many elements of its result."""
 _MOST_ELEMENTS = 1 << 16
 """The most elements in any value of one state. Past this, a batch has too few states to fill a
 vector."""

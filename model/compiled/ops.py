@@ -22,7 +22,7 @@ from loopwire.model.fields import patterns
 from loopwire.model.op import Array, Op
 
 _SUMS = 12
-"""So many sums of products are made together, in registers."""
+"""How many dot products are accumulated together, in registers."""
 
 
 class RowBuffer(NamedTuple):
@@ -56,7 +56,7 @@ def _round(value: Value, shift: Index, bits: int) -> Value:
 def _requantizer(
     code: LaneFunction, by: Requantizer, rows: int
 ) -> Callable[[Value, Index, Index], Value]:
-    """It takes a sum, its row and its column."""
+    """A function that emits the requantization of a sum, given its row and its column."""
     whole = np.int64 if by.sum_bits > 32 else np.int32
 
     def reader(array: Array, number: type) -> Callable[[Index, Index], Value]:
@@ -77,7 +77,8 @@ def _requantizer(
 
 
 def _division(code: LaneFunction, by: Divider, total: Value) -> Callable[[Value], Value]:
-    """A double's bits hold the place of its leading one, and then its fraction."""
+    """A function that emits the division of a value by `total`. The table's index and the shift are
+    read from the exponent and fraction bits of the total as a double."""
     encoding = total.to(DOUBLE).encoding()
     lead = (encoding >> 52) - 1023
     index = encoding >> 52 - by.fraction_bits & (1 << by.fraction_bits) - 1

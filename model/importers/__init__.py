@@ -17,10 +17,10 @@ from loopwire.model.importers.reader import require_heads
 from loopwire.model.importers.subleq_transformer import build_graph
 
 _Recorded = tuple[Graph, Machine | str | None]
-"""The graph, and what the file says of its machine."""
+"""The graph, and the machine or machine's name that the file records, if any."""
 
 _JSON_MACHINES = ("turing",)
-"""What `--machine` may call a checkpoint in JSON, whose own machine is in the file."""
+"""A JSON checkpoint defines its own machine, but `--machine` may also call it by these names."""
 
 
 def _subleq(checkpoint: Checkpoint, heads: int | None, context: int | None) -> _Recorded:
@@ -44,7 +44,7 @@ _LAYOUTS: dict[tuple[str, str], Callable[[Checkpoint, int | None, int | None], _
     ("loop", "memory"): _memory,
     ("machine", "turing"): _lag,
 }
-"""By an entry of the checkpoint's `config`. Any other checkpoint has the layout of SUBLEQ's."""
+"""The importers, by an entry of the checkpoint's `config`. The default is SUBLEQ's layout."""
 
 
 def _import(path: Path, heads: int | None, context: int | None = None) -> _Recorded:

@@ -31,7 +31,7 @@ _WIDEST_NUMBER_BYTES = 8
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """Floats are float32. `config` is empty for a bare state dict."""
+    """A file's tensors, with floats as float32, and its `config`, which a bare state dict lacks."""
 
     tensors: dict[str, Array]
     config: dict[str, Any]
@@ -76,7 +76,8 @@ def read_weights(path: Path) -> dict[str, Array]:
 
 
 def _state_of(saved: dict[Any, Any]) -> dict[Any, Any]:
-    """The entry with a usual name, else the only dict of tensors, else the whole."""
+    """Find the state dict: under a usual key, else the only dict of tensors, else `saved`
+    itself."""
     import torch
 
     if not isinstance(saved.get("model_state", {}), dict):
@@ -125,7 +126,8 @@ def _load(path: Path) -> dict[Any, Any]:
 
 
 def _first_member(path: Path) -> str:
-    """From its own header, which a truncated archive still has."""
+    """The name of a zip file's first member. It is read from the file's start, so that a truncated
+    archive is still recognized."""
     with path.open("rb") as file:
         header = file.read(30)
         return file.read(int.from_bytes(header[26:28], "little")).decode(errors="replace")

@@ -18,12 +18,13 @@ from loopwire.model.op import TOKENS, Array
 _TOLERANCE = 1e-3
 """How far a logit may be from the module's, as a share of the median logit's size."""
 _LARGEST_MEDIAN = 30.0
-"""A larger median counts as this. A module may ban most of its tokens with logits of -1e9."""
+"""The median is capped at this, because a module may ban most tokens with logits of -1e9."""
 _ROUNDING = 1e-5
 """A logit may also be off by this share of itself, which covers float32's rounding."""
 
 _NOISE_FACTOR = 4
-"""Some networks magnify that rounding. They may be off by this many times the graph's own."""
+"""Some networks magnify rounding errors. So a logit may also be off by this many times the
+difference between the graph in float32 and in float64."""
 
 _UNDERFLOW = -80.0
 """Below this logarithm, a probability in float32 is imprecise or zero."""
@@ -38,11 +39,12 @@ class Comparison(NamedTuple):
     error: float
     """The largest difference between a logit of the graph and the module's."""
     note: str | None
-    """What could not be checked."""
+    """A note for the user on what could not be checked, if anything."""
 
 
 def prefix_lengths(context: int) -> list[int]:
-    """Every short length, and then ever sparser ones, so that the cost follows the context's."""
+    """The prompt lengths to try: every short one, and then ever fewer, which keeps the total cost
+    proportional to the context."""
     lengths = list(range(1, _EVERY_LENGTH_TO + 1))
     while lengths[-1] < context:
         lengths.append(lengths[-1] * 3 // 2)
@@ -50,10 +52,10 @@ def prefix_lengths(context: int) -> list[int]:
 
 
 def compare(module: Function, translation: Translation) -> Comparison:
-    """The graph's row `n` must be what the module gives last when it reads `n + 1` tokens.
+    """Check that the graph's row `n` equals the module's last logits on the first `n + 1` tokens.
 
-    Calls come in generation's order, shortest first, because a module may cache a table that
-    depends on the longest input so far. For the same reason, `module` should not have run yet.
+    The module is called as in generation, shortest input first, because it may cache a table that
+    depends on the longest input so far. For the same reason, it should not have run yet.
     """
     graph, rng = translation.graph, np.random.default_rng(0)
     module = _as_logarithms(module) if translation.ending == "_softmax" else module
@@ -103,7 +105,7 @@ def _allowed_error(logits: Tensor) -> float:
 
 
 def _require_close(found: Tensor, wanted: Tensor, allowed: float, length: int) -> float:
-    """Returns the largest difference."""
+    """Raise `CheckFailed` unless the logits agree. Returns their largest difference."""
     errors, close = (found - wanted).abs(), found.isclose(wanted, _ROUNDING, allowed)
     if not close.all():
         raise CheckFailed(
@@ -116,17 +118,18 @@ def _require_close(found: Tensor, wanted: Tensor, allowed: float, length: int) -
 
 
 class _Prefixes:
-    """Runs a module on the starts of a context, and remembers which lengths it does not take."""
+    """Runs a module on prefixes of a context, and records the lengths at which it raises."""
 
     def __init__(self, module: Function, context: int) -> None:
         self._module, self._lengths = module, prefix_lengths(context)
         self._failures: dict[int, str] = {}
 
     def run(self, ids: Tensor) -> Iterator[tuple[int, Tensor]]:
-        """Each length that the module takes, and its last logits."""
+        """Yield each length that the module accepts, with the logits of its last position."""
         found = {length: self._last_logits(ids[:, :length]) for length in self._lengths}
         if 2 in self._failures:
-            # One token broadcasts over a whole table of positions, and so runs by accident.
+            # A module that needs a full context may accept one token by accident, because that
+            # broadcasts over its table of positions.
             self._failures[1] = self._failures[2]
         for length, logits in found.items():
             if logits is not None and length not in self._failures:

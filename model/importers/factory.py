@@ -1,4 +1,4 @@
-"""A module from its author's Python file, with weights from another file."""
+"""Makes a module from the user's Python file, and loads its weights from another file."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def create_module(factory: str) -> nn.Module:
 
 
 def load_weights(module: nn.Module, path: Path) -> list[str]:
-    """Give the module, as float32, every tensor of the file. Returns notes for the user."""
+    """Load every tensor of the file into the module, as float32. Returns notes for the user."""
     with within(path):
         return _assign(module.float().state_dict(keep_vars=True), read_weights(path))
 
@@ -59,7 +59,8 @@ def _assign(state: dict[str, Tensor], arrays: dict[str, Array]) -> list[str]:
 
 
 def _is_causal_mask(array: Array) -> bool:
-    """One value up to the diagonal and another above it, of which just one is zero."""
+    """Whether it is square, with one value up to the diagonal and another above it, of which
+    exactly one is zero."""
     if array.ndim < 2 or not array.size or not array.shape[-2] == array.shape[-1] > 1:
         return False
     seen, hidden = array.flat[:2]

@@ -69,7 +69,8 @@ def _read(transformers: Any, folder: Path) -> Pretrained:
 
 
 def _token(config: Any, name: str) -> int | None:
-    """The first that the config names. A small model may keep a large one's default."""
+    """The first token id under this name in the config that lies within the vocabulary. A small
+    model's config may still have the default id of a large one."""
     given = getattr(config, name, None)
     tokens = given if isinstance(given, list) else [given]
     return next((each for each in tokens if each in range(config.vocab_size)), None)

@@ -33,7 +33,7 @@ class Header(NamedTuple):
     heads: int
     kv_heads: int
     vocabulary: int
-    """Negative if the head has a matrix of its own."""
+    """The number of tokens. It is negated if the output head is not tied to the embedding."""
     context: int
 
     @property
@@ -44,7 +44,7 @@ class Header(NamedTuple):
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """In the file's order. The angles are no longer read, even by llama2.c."""
+        """The tensors in the file's order. Not even llama2.c still reads `angles`."""
         width, hidden, layers, heads, kv_heads, vocabulary, context = self
         shared = width // heads * kv_heads
         return {
@@ -102,7 +102,7 @@ class _Llama(Reader):
         return self.linear(f"layers.{layer}.{name}", source, self.tensors[name][layer])
 
     def rotated(self, source: str, heads: int) -> str:
-        """Neighbouring columns are partners."""
+        """Apply rotary positions. llama2.c rotates each pair of neighbouring columns."""
         head_width = self.header.width // self.header.heads
         columns = np.arange(heads * head_width)
         speeds = _ROTARY_BASE ** -(columns % head_width // 2 * 2 / head_width)

@@ -1,4 +1,4 @@
-"""A PyTorch module as a decoder's graph, checked against the module's own logits."""
+"""Imports a PyTorch module as a decoder, and checks the graph against the module's own logits."""
 
 import copy
 import warnings
@@ -54,7 +54,8 @@ def require_module(module: nn.Module) -> None:
 
 
 def _translate_either_layout(module: nn.Module, context: int) -> tuple[Translation, bool]:
-    """Also whether the module takes `[positions, batch]`, as `nn.Transformer` does by default."""
+    """Translate the module, and say whether it takes `[positions, batch]`, as `nn.Transformer` does
+    by default, instead of `[batch, positions]`."""
     try:
         return _translate(Logits(working_copy(module)), context), False
     except LoopwireError:
@@ -74,7 +75,8 @@ def _translate(source: Logits, context: int) -> Translation:
 
 
 def working_copy(module: nn.Module) -> nn.Module:
-    # Pruning keeps a weight that is computed from others, which `deepcopy` refuses.
+    """A copy of the module in eval mode, in float32 and on the CPU."""
+    # `torch.nn.utils.prune` leaves a weight that is computed from others, which `deepcopy` refuses.
     copies: dict[int, Any] = {
         id(value): value.detach().clone()
         for part in module.modules()
@@ -91,7 +93,8 @@ def working_copy(module: nn.Module) -> nn.Module:
 
 
 def _rebound(function: FunctionType, copies: dict[int, Any]) -> FunctionType:
-    """`deepcopy` shares functions, so a lambda would go on calling the original's layers."""
+    """A copy of a closure that refers to the copied layers. `deepcopy` does not copy functions, so
+    a lambda would otherwise go on calling the original's layers."""
     contents = (cell.cell_contents for cell in function.__closure__ or ())
     cells = tuple(CellType(copies.get(id(each), each)) for each in contents)
     twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)

@@ -67,9 +67,11 @@ def import_text(
     context: int | None = None,
     tokenizer: str | Path | None = None,
 ) -> ImportedText:
-    """`module` is `FILE.py:FACTORY`. Other sources need none, and know their longest context.
+    """Import a text model, with its tokenizer and special tokens if they are known.
 
-    `tokenizer` is a file. It replaces a folder's own.
+    `module` is `FILE.py:FACTORY`, for a file that holds only weights. A llama2.c file or a Hugging
+    Face folder needs none, and its `context` defaults to the longest that it supports. `tokenizer`
+    is a file, and replaces a folder's own.
     """
     if context is not None:
         require_context(context)

@@ -1,4 +1,4 @@
-"""A tokenizer's file as the JSON of the `tokenizers` library, which a model file holds."""
+"""Converts a tokenizer's file to the JSON of the `tokenizers` library, which model files store."""
 
 import json
 import re
@@ -33,7 +33,7 @@ class _Piece(NamedTuple):
     text: str
     score: float
     plain: bool
-    """Neither a special token nor a byte."""
+    """Whether it is ordinary text, and neither a special token nor a fallback byte."""
 
 
 def _replace(pattern: dict[str, str], content: str) -> dict[str, Any]:
@@ -41,7 +41,8 @@ def _replace(pattern: dict[str, str], content: str) -> dict[str, Any]:
 
 
 def _byte_pairs(pieces: list[_Piece], unknown: int) -> dict[str, Any]:
-    """SentencePiece merges the neighbours whose union scores highest."""
+    """A BPE model with a list of merges. SentencePiece stores no such list: it merges the two
+    neighbours whose joined piece has the highest score, so the list follows from the scores."""
     plain = {piece.text for piece in pieces if piece.plain}
     merges = [
         [text[:cut], text[cut:]]
@@ -82,7 +83,8 @@ def _definition(
 
 
 def _llama2c(data: bytes) -> Vocabulary:
-    """The longest piece's length, and then each piece's score, length and UTF-8 bytes."""
+    """Read llama2.c's `tokenizer.bin`. It holds the length of the longest piece, and then each
+    piece's score, length and UTF-8 bytes."""
     pieces, place = list[_Piece](), 4
     while place < len(data):
         try:
@@ -132,7 +134,7 @@ def _sentencepiece(data: bytes) -> Vocabulary:
 
 
 def _parse(data: bytes) -> Vocabulary:
-    # The longest piece is short, so the first number of llama2.c's file ends in zeros.
+    # llama2.c's file starts with a small 32-bit length, whose two high bytes are zero.
     if data[2:4] == b"\0\0":
         return _llama2c(data)
     text = data.decode("utf-8-sig", "replace")
@@ -140,7 +142,7 @@ def _parse(data: bytes) -> Vocabulary:
 
 
 def read_vocabulary(path: Path, size: int) -> Vocabulary:
-    """The kind of file is told by content. `size` is how many tokens the model has."""
+    """Read a tokenizer, whose format is recognized by content, for a model of `size` tokens."""
     with within(path):
         try:
             with path.open("rb") as file:

@@ -36,7 +36,8 @@ _DIVIDER = Divider(root=False, table=np.array([2, 1]), shift=1, bits=BIT_WIDTH)
 
 
 def exact_integers(graph: Graph) -> Graph:
-    """It computes what `graph` does, but for the share that a softmax leaves to other cells."""
+    """The integer graph that computes what `graph` does, except that its softmax gives the best
+    cell all the weight."""
     ops: dict[str, Any] = {}
     for op in graph.ops:
         match op:
@@ -79,7 +80,7 @@ def _whole(op: Op, numbers: Array) -> Integers:
 
 
 def _adding(bias: Integers, bits: int) -> Requantizer:
-    """Adds the bias, and no more: a requantizer always shifts, so it doubles first."""
+    """A requantizer that only adds the bias. Its shift must be at least 1, so its scale is 2."""
     return Requantizer(bias=bias, pre_shift=0, scale=np.full_like(bias, 2), shift=1, bits=bits)
 
 

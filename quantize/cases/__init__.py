@@ -1,4 +1,4 @@
-"""What a model is measured on. Machines that share a loop give their cases in the same form."""
+"""The inputs on which a model is calibrated and judged, with one `Cases` class for each loop."""
 
 from typing import Any
 

@@ -60,25 +60,27 @@ class Quantized(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
-    """A finished model on a few fresh cases, as `report` shows it."""
+    """A finished model's results on a few fresh cases, for the page that `report` writes."""
 
     what: str
+    """The cases in a few words, such as "random states"."""
     judge: str
+    """What gives the right answers: the interpreter or the float model."""
     margins: Array
-    """Each pass's narrowest decision, in steps of the integer logits. It is negative where the
+    """The smallest margin of each pass, in steps of the integer logits. It is negative where the
     integer model differs from the `judge`."""
     tracer: Tracer | None = None
-    """Follows some of the cases op by op. A model in which nothing is rounded needs none."""
+    """Runs a graph op by op on some of the cases. It is None if nothing in the model is rounded."""
     factored: Callable[[Graph], Graph] = lambda graph: graph
-    """Makes a float graph's embeddings and head as small as quantizing made them."""
+    """Repeats on a float graph the factoring of embeddings and head that quantizing did."""
 
 
 class Cases(ABC, Generic[AnyMachine]):
     """The inputs on which a machine's float graph is calibrated and judged, and the test that an
-    integer graph must pass on them. They are drawn as they are needed, from one seeded stream."""
+    integer graph must pass on them. Inputs are drawn on demand from one seeded generator."""
 
     options: ClassVar[tuple[str, ...]] = ()
-    """The options of a `Request` that apply."""
+    """The keys of a `Request` that this kind of machine accepts."""
 
     def __init__(
         self,
@@ -105,4 +107,4 @@ class Cases(ABC, Generic[AnyMachine]):
 
     @abstractmethod
     def sample(self, integers: Graph, rng: np.random.Generator) -> Sample:
-        """Measures an integer graph that was made from the float one."""
+        """Measure an integer graph that was made from this float graph."""

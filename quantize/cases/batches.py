@@ -1,4 +1,4 @@
-"""Cases that have a right answer, and what a graph makes of them."""
+"""Batches of cases that have right answers, and a graph's decisions on them."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -18,15 +18,19 @@ TIE_SHARE = 1 / 32
 
 
 class Decisions(NamedTuple):
-    """Each decided token, and the margin in logits by which it was decided."""
+    """The tokens that a graph chose, and the margin in logits of each choice."""
 
     tokens: Tokens
     margins: Array
 
 
 class CaseBatch(ABC):
-    """A sequence of *items*, each of which a graph runs on whole. An item holds one case or more,
-    and a case one decision or more."""
+    """Cases with their right answers, at three levels.
+
+    A *decision* is the choice of one token. A *case* is what counts as right or wrong, such as one
+    step of a machine, and has one decision or more. An *item* is the least that a graph can be run
+    on, such as a state or a whole run of a program, and has one case or more.
+    """
 
     first_chunk: int
     """The fewest items that are worth running together."""
@@ -51,18 +55,19 @@ class CaseBatch(ABC):
 
     @abstractmethod
     def least(self, per_decision: Array) -> Array:
-        """Per case."""
+        """Reduce an array over decisions to its minimum in each case."""
 
     @abstractmethod
     def tracer(self) -> Tracer:
-        """For the first few items."""
+        """A tracer for the first few items."""
 
     def differ(self, tokens: Tokens, others: Tokens) -> Array:
-        """Per case."""
+        """For each case, whether any of its decisions differs between the two arrays."""
         return ~self.least(tokens == others)
 
     def margins(self, decisions: Decisions, step: float) -> Array:
-        """Per case, an integer graph's least margin in float logits; negative if it is wrong."""
+        """For each case, an integer graph's smallest margin in float logits, or minus infinity if
+        the case is wrong. `step` is the float value of an integer logit of 1."""
         margins = step * self.least(decisions.margins)
         return np.where(self.differ(decisions.tokens, self.expected), -np.inf, margins)
 
@@ -88,5 +93,5 @@ class Reference:
 
     @cached_property
     def held(self) -> Array:
-        """The cases that the integer model is held to: the float model is clearly right."""
+        """The cases that the integer model must get right, because the float model clearly does."""
         return np.asarray(~self.wrong & ~self.tied)

@@ -31,19 +31,21 @@ MAX_ERROR = 0.02
 MIN_INPUTS = 8
 
 _SEARCH_MARGIN = 0.5, 0.9
-"""The shares of the changed choices and of the error that the search allows itself."""
+"""The search allows only these shares of the limits on changed choices and on error, so that its
+result also passes on the held-out inputs."""
 _HELD_OUT_SHARE = 4
 _MULTIPLY_ADDS = 1e10
 _INPUT_COUNTS = 128, 8192
 _CONFIDENT = 0.8
-"""A network is taken for a classifier if softmax gives its usual top score this probability."""
+"""A network counts as a classifier if the median probability of its top class is above this."""
 _MOST_CLASSES = 1000
 _SAMPLED_INPUTS, _TRACED_INPUTS = 256, 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderReport(Summary):
-    """Counts are of held-out inputs, and the accuracies of all that have a label."""
+    """Its counts are of held-out inputs. Its accuracies are over all inputs, if there are
+    labels."""
 
     passes = "inputs"
 
@@ -68,10 +70,10 @@ class EncoderReport(Summary):
 
 
 class Distance(NamedTuple):
-    """Of an integer graph's outputs from the float graph's."""
+    """How far an integer graph's outputs are from the float graph's."""
 
     changed: Array
-    """Per choice, whether it differs."""
+    """For each output row, whether its highest score is in another column."""
     relative: float
     worst: float
 
@@ -102,12 +104,13 @@ class EncoderCases(SearchedCases[Encoder]):
 
     @property
     def max_error(self) -> float | None:
-        """Labels say that only the choices count."""
+        """The limit on the relative error. With labels there is none by default, since only the
+        chosen class matters."""
         usual = MAX_ERROR if self.request.get("labels") is None else None
         return self.request.get("max_error") or usual
 
     def _real(self, scores: Array, batch: Batch) -> Array:
-        """The output rows that are no padding, one below the other."""
+        """The output rows that are not padding, stacked into one matrix."""
         real = real_rows(self.machine.loop, batch.lengths)[..., 0]
         return np.asarray(scores[real])
 
@@ -123,6 +126,8 @@ class EncoderCases(SearchedCases[Encoder]):
 
     @cached_property
     def classifies(self) -> bool:
+        """Whether the highest score is what matters. Labels say yes and `max_error` says no; with
+        neither, it is guessed from the scores."""
         if self.labels is not None or self.request.get("max_error"):
             return self.labels is not None
         scores = self._seen_floats
@@ -141,7 +146,7 @@ class EncoderCases(SearchedCases[Encoder]):
         return bool(kept and found.relative <= (self.max_error or np.inf) * margin[1])
 
     def tolerates(self, found: Distance) -> bool:
-        """The check for a pruned network. A classifier need then keep only its choices."""
+        """Whether a pruned network passes. A pruned classifier need only keep its choices."""
         return self._suffices(found._replace(relative=0) if self.classifies else found)
 
     def passes(self, conversion: Conversion) -> bool:
@@ -168,7 +173,7 @@ class EncoderCases(SearchedCases[Encoder]):
         raise NoWidthsSuffice(message, layer)
 
     def conclude(self, conversion: Conversion, found: Distance, *remarks: str) -> Quantized:
-        """The model of an integer graph, given its distance on the held-out inputs."""
+        """Make the model and its report, given the graph's distance on the held-out inputs."""
         graph, step = conversion.graph, float(conversion.logit_step)
         worst = max(found.worst, self.distance(graph, step, self.seen).worst, step)
         head = replace(graph.head, step=step, error=worst, classifies=self.classifies)  # type: ignore[call-arg]
@@ -199,14 +204,15 @@ class EncoderCases(SearchedCases[Encoder]):
         return float((chosen == labels).mean())
 
     def _tracer(self, batch: Batch) -> Tracer:
-        """It follows the inputs with their padding, as blank rows."""
+        """A tracer for the first few inputs. It does not mask their padding, which is blank
+        rows."""
         few = batch.part(slice(_TRACED_INPUTS))
         return lambda graph: tracer_of(
             graph.inputs(self.machine.loop, rounded(few, graph.input_limit))
         )(graph)
 
     def sample(self, integers: Graph, rng: np.random.Generator) -> Sample:
-        """A model file holds no inputs, so these are random."""
+        """A model file holds none of the user's inputs, so the sample is of random ones."""
         affordable = _MULTIPLY_ADDS / (multiply_adds(self.graph) * self.graph.positions)
         batch = self.machine.sample(rng, int(np.clip(affordable, MIN_INPUTS, _SAMPLED_INPUTS)))
         scores = self._real(self._integers(integers, batch), batch).astype(np.float32)

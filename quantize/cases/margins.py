@@ -1,4 +1,4 @@
-"""The test for a machine that must be exact: each clear decision keeps a part of its margin."""
+"""The test for a machine that must be exact: each clear decision must keep part of its margin."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -20,19 +20,20 @@ from loopwire.quantize.report import NoWidthsSuffice, Report
 from loopwire.quantize.widths import Widths
 
 KEPT_SHARE = 1 / 3
-"""How much of each case's float margin must be left. The rest is for cases not tried."""
+"""The share of each case's float margin that must remain, as a reserve for untested cases."""
 
 _LEAST_HELD_SHARE = 0.05
 _DEFAULT_BITS = 8
-"""For a float model that is too seldom right to guide a search."""
+"""The widths for a float model that is too seldom right to guide a search."""
 _EXCUSED_SHARE = 0.01
-"""Beside the float model's own mistakes, this many more are no reason to refuse a model."""
+"""Quantizing may add this share to the float model's own mistakes, and the model is still
+written."""
 _LAST_CHUNK = 4096
 
 
 @dataclass(frozen=True)
 class _Check:
-    """A conversion on fresh cases. Each array has an entry per case."""
+    """The results of an integer graph on fresh cases. Each array has an entry per case."""
 
     conversion: Conversion
     reference: Reference
@@ -51,12 +52,14 @@ class MarginCases(SearchedCases[AnyMachine]):
 
     @property
     def has_rule(self) -> bool:
-        """Without a rule, most sampled cases are ones that no run meets and no training saw."""
+        """Whether the machine has an interpreter. Without one, most sampled cases occur in no run
+        and in no training, so mistakes on them are no reason to refuse a model."""
         return True
 
     @abstractmethod
     def draw(self, *, searched: bool) -> CaseBatch:
-        """Fresh cases. A check that follows no search only informs, so it may take fewer."""
+        """Draw fresh cases. If no widths were `searched`, the check is only for the report, and may
+        use fewer."""
 
     def judged(self, batch: CaseBatch) -> Reference:
         return Reference(batch, batch.decide(self.graph, "Running the float model", self.progress))
@@ -79,13 +82,13 @@ class MarginCases(SearchedCases[AnyMachine]):
 
     @cached_property
     def _order(self) -> Array:
-        """The search's items, the hardest known first."""
+        """The items that the search runs, with those most likely to fail first."""
         held = np.flatnonzero(self.searched.held)
         items = self.searched.batch.items[held[self.searched.margins[held].argsort(kind="stable")]]
         return np.array(list(dict.fromkeys(items)))
 
     def passes(self, conversion: Conversion, share: float = 1) -> bool:
-        """On that share of the items. It stops at the first margin that is too small."""
+        """Test the hardest `share` of the items, and stop at the first margin that is too small."""
         reference, total = self.searched, int(np.ceil(share * len(self._order)))
         batch, graph, done = reference.batch, compiled(conversion.graph), 0
         while done < total:
@@ -96,7 +99,8 @@ class MarginCases(SearchedCases[AnyMachine]):
             margins = part.margins(part.decide(graph), conversion.logit_step)
             lost = reference.held[cases] & (margins < KEPT_SHARE * reference.margins[cases])
             if lost.any():
-                # What defeats one choice of widths is likely to defeat the next.
+                # Items that fail at these widths are likely to fail at the next, so they move to
+                # the front.
                 failed = np.isin(self._order, batch.items[cases][lost])
                 self._order = np.concatenate([self._order[failed], self._order[~failed]])
                 return False
@@ -145,7 +149,8 @@ class MarginCases(SearchedCases[AnyMachine]):
     def _conclude(self, check: _Check, *remarks: str) -> Quantized:
         conversion, checked = check.conversion, len(check.margins)
         right, float_wrong = check.margins[check.margins >= 0], int(check.reference.wrong.sum())
-        # The search answers only for the cases that the float model gets right, however few.
+        # The search looks only at cases that the float model gets right, so even a network that is
+        # mostly wrong can pass it.
         if not self.given and 2 * len(right) < checked:
             raise CheckFailed(
                 f"as a {self.machine.name} machine, the network is wrong on "

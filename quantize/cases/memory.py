@@ -18,11 +18,12 @@ from loopwire.quantize.cases.base import SAMPLED_PASSES, Cases, Quantized, Sampl
 from loopwire.quantize.report import Report
 
 STATES = 512
-"""The float model weighs every cell for each of them, which takes milliseconds."""
+"""How many states are checked. Each takes milliseconds, as the float model attends to every
+cell."""
 
 
 def _decide(reading: Graph, snapshot: Snapshot) -> tuple[Tokens, Array]:
-    """Each state's answer, and its narrowest decision. A blurred read gives no answer."""
+    """Each state's answer and its smallest margin. The answer is -1 if a read is blurred."""
     values = reading.trace(snapshot.registers[:, None], snapshot.memory[None])
     decided = np.where(is_blurred(reading, values), -1, values[reading.head.name][:, 0])
     return decided, np.abs(values[reading.head.inputs[0]]).min((1, 2))

@@ -23,16 +23,17 @@ from loopwire.quantize.keys import center_keys_within
 from loopwire.quantize.prepare import prepare
 
 STEPS = 3000
-"""Calibration, the search and the check each use so many."""
+"""How many steps calibration, the search and the check each use."""
 
 _STEPS_PER_LONG_PACK = 100
 _TRACED_TOKENS = 768
 _CENTERING_SHARE = 8
 _MATCH_ROOM = 1.3
-"""Room beyond the usual for all that a head reads and gives. A token's bits add up in these, so
-rare tokens reach further, and one that saturates is no longer matched or copied exactly."""
+"""Extra range for attention's inputs and outputs. They are sums over a token's bits, so a rare
+token can exceed the calibrated range, and once it saturates it is no longer matched or copied
+exactly."""
 _SCORE_ROOM = 1.5
-"""Two scores that both saturate would tie."""
+"""Extra range for attention scores, because two scores that both saturate would tie."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,11 @@ def _cost(pair: tuple[int, int]) -> int:
 def cheapest_first(
     weights: Sequence[int], activations: Sequence[int], promising: Callable[[Widths], bool]
 ) -> list[Widths]:
-    """The pairs to try. A width that fails beside the widest of the other kind fails beside all."""
+    """The pairs of widths to try, in order of cost.
+
+    A weight width that fails with the widest activations is taken to fail with all, and the same
+    the other way round. Two binary searches rule those out.
+    """
     first = bisect_left(weights, True, key=lambda w: promising(Widths.of(w, activations[-1])))
     if not (weights := weights[first:]):
         return []
@@ -33,7 +37,8 @@ def cheapest_first(
 
 
 class SearchedCases(Cases[AnyMachine]):
-    """Three sets of cases: one to calibrate on, one to search on, and one to check the result."""
+    """Cases whose widths are found by a search. They come in three separate sets: one to calibrate
+    on, one to search on, and one to check the result."""
 
     options: ClassVar[tuple[str, ...]] = ("weight_bits", "activation_bits")
     calibration: Calibration
@@ -41,16 +46,16 @@ class SearchedCases(Cases[AnyMachine]):
 
     @abstractmethod
     def calibrate(self) -> Calibration:
-        """It is called once, before all else."""
+        """Prepare the graph and calibrate it. This is called once, before the other methods."""
 
     @abstractmethod
     def passes(self, conversion: Conversion) -> bool:
-        """The test on the search's cases. It is stricter than the check, so that it holds on
-        others too."""
+        """Whether a conversion passes on the search's cases. This test is stricter than `check`, so
+        that what passes it is likely to hold on new cases."""
 
     @abstractmethod
     def check(self, conversion: Conversion) -> Quantized | None:
-        """The finished model, unless it fails on cases that the search has not seen."""
+        """The finished model, or None if it fails on cases that the search has not seen."""
 
     @abstractmethod
     def fallback(self) -> Quantized:
@@ -72,15 +77,16 @@ class SearchedCases(Cases[AnyMachine]):
         return sum(len(each) == 1 for each in self.choices)
 
     def widths(self) -> Iterable[Widths]:
-        """Those that the search tries, in order."""
+        """The widths that the search tries, in order."""
         return [] if self.given == 2 else cheapest_first(*self.choices, self.promising)
 
     def promising(self, widths: Widths) -> bool:
-        """False only for widths that do not pass. It may be quicker than the test."""
+        """A quick test that rules out widths. It may accept widths that fail the full test, but
+        never rejects any that pass."""
         return self._tried(widths)
 
     def convert(self, widths: Widths) -> Conversion:
-        """The latest is kept, since widths that pass are checked next."""
+        """Convert at these widths. The last result is cached, since it is checked if it passes."""
         if not self._latest or self._latest.widths != widths:
             self.progress(f"Trying {widths}", 0, None)
             self._latest = convert(self.calibration, widths)

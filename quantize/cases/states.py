@@ -1,4 +1,4 @@
-"""Cases that are sampled states: all that one pass reads."""
+"""Cases that are sampled states of a machine. A state is all the tokens that one pass reads."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,7 +28,7 @@ from loopwire.quantize.widths import Widths
 TRACED_ROWS = 4096
 
 _MULTIPLY_ADDS = 2e11
-"""What one pass over the search's states, or over the final check's, may cost."""
+"""The budget for running a graph once on all states of the search, or of the check."""
 _SAMPLE_MULTIPLY_ADDS = 2e10
 _STATE_COUNTS = 2048, 32768
 _CALIBRATION_SHARE = 8
@@ -40,16 +40,17 @@ _FACTORED_STATES = 64
 
 
 def sample_sizes(floats: Graph, integers: Graph) -> tuple[int, int]:
-    """How many states a `Sample` can afford, and how many of those it can trace."""
+    """How many states a `Sample` has time for, and how many of those it can trace op by op."""
     affordable = _SAMPLE_MULTIPLY_ADDS / (floats.positions * multiply_adds(floats))
-    # The rest of the graph is run again after each op.
+    # Measuring each op's error runs the rest of the graph again, so it costs half a pass per op.
     traced = min(TRACED_ROWS / floats.rows[floats.head.name], 2 * affordable / len(integers.ops))
     return int(np.clip(affordable, 1, SAMPLED_PASSES)), max(1, int(traced))
 
 
 @dataclass(frozen=True)
 class States(CaseBatch):
-    """Each state is an item and a case. `successors` has the positions that a pass decides."""
+    """Each state is one item and one case. `successors` has the right token at each position that a
+    pass decides."""
 
     states: Tokens
     successors: Tokens
@@ -87,7 +88,8 @@ class States(CaseBatch):
 
 
 class StateCases(MarginCases[StepMachine | LagMachine]):
-    """A machine with no interpreter is judged by its float model."""
+    """Cases for the state and lag loops. If a machine has no interpreter, its float model gives the
+    right answers."""
 
     unit = "state"
     options = (*MarginCases.options, "calibration")

@@ -1,4 +1,8 @@
-"""Cases for a decoder. Text has near ties, so it is judged by probabilities, not by choices."""
+"""Cases for a text model.
+
+Text has many near ties, so the test compares probabilities, by their KL divergence, and not chosen
+tokens.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -38,16 +42,16 @@ MAX_KL = 0.001
 _SEARCH_SHARE = 0.9
 """The search keeps to this share of the limit, so that the result holds on other text too."""
 _CLEAR_FACTOR = 1.5
-"""Once the mean so far is this far to either side of the limit, the rest is not tried."""
+"""A test stops early once the mean divergence is above or below the limit by this factor."""
 _LEAST_TRIED = 1024
 _MULTIPLY_ADDS = 1e10
 _KEPT_LOGITS = 1 << 26
 _CHOICE_COUNTS = 2048, 16384
 _WEIGHT_WIDTHS = 3
-"""How many are offered, from the narrowest that passes."""
+"""How many weight widths are offered, counting up from the narrowest that passes."""
 _RANDOM_SHARE = 8
-"""A prompt can be anything, so ranges and the logit error also see this many times fewer
-contexts of random tokens."""
+"""A prompt can be anything, so the ranges and the logit error are also measured on random tokens:
+one context of them for this many of text."""
 _BLAMED_TOKENS, _BLAMED_CONTEXTS = 64, 16
 
 
@@ -57,7 +61,7 @@ def calibrate_text(graph: Graph, contexts: Tokens, progress: Progress = silent) 
 
 
 class TextCases(SearchedCases[Machine]):
-    """A case is a next-token choice, in the user's text or the model's own."""
+    """A case is one next-token prediction, in the user's text or in text that the model sampled."""
 
     options = (
         *SearchedCases.options,
@@ -87,7 +91,7 @@ class TextCases(SearchedCases[Machine]):
         choices = self.request.get("states") or int(np.clip(affordable, *_CHOICE_COUNTS))
         counts = min(choices, _CHOICE_COUNTS[0]), choices
         sets, self.notes = three_sets(graph, [] if given is None else list(given), counts, rng)
-        # Without a search, its set is not worth sampling.
+        # With both widths given there is no search, so its set is not sampled.
         sets = sets[::2] if self.given == 2 else sets
         start = self.request.get("start_token")
         whole = complete(graph, sets.reshape(-1, graph.positions), rng, self.progress, start)
@@ -100,6 +104,7 @@ class TextCases(SearchedCases[Machine]):
         return calibrate_text(graph, seen, self.progress)
 
     def _narrowest(self, choices: Sequence[int], make: Callable[[int], Widths]) -> Widths | None:
+        """The first of the choices that passes, by a binary search, or None if the last fails."""
         if not (choices and self.promising(make(choices[-1]))):
             return None
         return make(
@@ -107,8 +112,9 @@ class TextCases(SearchedCases[Machine]):
         )
 
     def widths(self) -> Iterator[Widths]:
-        """Memory runs out first, so each width of weights takes the narrowest cache, and then the
-        narrowest activations. Widths that are not fine give a shorter pipeline, if they pass."""
+        """Memory is what runs out first on a board. So for each weight width, this finds the
+        narrowest cache, and then the narrowest activations. It also offers plain arithmetic if that
+        passes, because its pipeline is shorter."""
         (weights, activations), widest = self.choices, self.widest
         of = partial(Widths.of, fine=True)
         if self.given == 2:

@@ -1,4 +1,4 @@
-"""A PyTorch module as an encoder's graph, checked against the module's own outputs."""
+"""Imports a PyTorch module as an encoder, and checks the graph against the module's outputs."""
 
 import inspect
 import sys
@@ -35,12 +35,12 @@ from loopwire.model.op import TOKENS, Array
 from loopwire.model.scores import Scores
 
 _CHECKED_INPUTS = 8
-"""Of the user's own, and as many random ones."""
+"""The check uses this many of the user's inputs, and as many random ones."""
 _TOLERANCE = 1e-3
 """How far an output may be from the module's, as a share of the outputs' root mean square."""
 
 _LEFT_OUT = {"_softmax": torch.softmax, "_log_softmax": torch.log_softmax}
-"""At the end of a classifier these change no choice, so the graph ends before them."""
+"""A final softmax changes no classifier's choice, so the graph ends before it."""
 
 
 class ImportedEncoder(NamedTuple):
@@ -50,7 +50,8 @@ class ImportedEncoder(NamedTuple):
 
 
 class _Outputs(nn.Module):
-    """A module as a function of one tensor. `mask` is what it is given beside that."""
+    """Wraps a module so that it takes one tensor and returns one. A padding mask, if there is one,
+    is passed as the module's second input."""
 
     def __init__(self, inner: nn.Module, mask: Array | None) -> None:
         super().__init__()
@@ -71,7 +72,7 @@ class _Outputs(nn.Module):
 
 
 def _mask_like(mask: Array | None, lengths: Array) -> Array | None:
-    """A mask for these lengths, in the type and the sense of the user's own."""
+    """A padding mask for these lengths, which marks padding in the same way as the user's mask."""
     if mask is None:
         return None
     real, padding = mask[0, 0], np.append(mask[mask != mask[0, 0]], not mask[0, 0])[0]
@@ -95,7 +96,7 @@ def _example(module: _Outputs, values: Array) -> Tensor:
 
 
 def _axes(order: Array) -> tuple[tuple[int, int], ...]:
-    """The nested loops that visit the input in this order."""
+    """The count and stride of each of the nested loops that visit the flat input in this order."""
     axes: list[tuple[int, int]] = []
     starts = order.ravel()
     while len(starts) > 1:
@@ -144,7 +145,10 @@ def _translate(program: TracedModule, example: Tensor, inputs: Inputs) -> tuple[
 def _compare(
     module: nn.Module, graph: Graph, machine: Encoder, batch: Batch, mask: Array | None, last: str
 ) -> float:
-    """The largest difference. The module's padding is random, so that it must hide it."""
+    """Check the graph against the module on a batch, and return the largest difference.
+
+    The module's input is padded with random rows, so a module that does not mask its padding fails.
+    """
     loop, count = machine.loop, len(batch.rows)
     real = (np.arange(loop.rows) < batch.lengths[:, None])[..., None]
     filler = machine.sample(np.random.default_rng(1), 1).rows

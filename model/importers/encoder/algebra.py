@@ -1,4 +1,4 @@
-"""What an encoder adds to a decoder's algebra: real inputs, class tokens and pooling."""
+"""The symbolic arithmetic that only encoders need: real inputs, class tokens and pooling."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,15 +17,16 @@ from loopwire.model.importers.exported.probing import FoundNorm
 from loopwire.model.op import TOKENS, Array, Op
 
 RAW = "the input"
-"""The input before it is known what its rows are. Its columns are its flat indices."""
+"""The name of the input until it is cut into rows. Its columns are indices into the flat input."""
 
 _HEADROOM = 1.1
 """How far beyond the calibrated range an input can go before it saturates."""
 
 
 class EncoderAlgebra(Algebra):
-    """The first op that reads vectors of the input decides what a row is: a sample of a sensor,
-    or a patch of an image. Until then, `positions` is 1."""
+    """An encoder's input may have any shape. The first op that reads vectors from it decides what a
+    row is, such as one sample of a sensor or one patch of an image. Until then, `positions` is
+    1."""
 
     def __init__(self, examples: Inputs) -> None:
         super().__init__(Builder(), 1)
@@ -35,7 +36,8 @@ class EncoderAlgebra(Algebra):
         self.center, self.spread, self.leading = np.zeros(1), np.ones(1), 0
 
     def cut_into_rows(self, tensor: Affine) -> Affine:
-        """The tensor in terms of the graph's input, if it is still in terms of the raw one."""
+        """Rewrite a tensor that reads the raw input to read the graph's `Input` op instead. That
+        op's rows are normalized to about -1 to 1 by `center` and `spread`."""
         if RAW not in tensor.values:
             return tensor
         (_, index, factor), *others = tensor.terms
@@ -83,7 +85,8 @@ class EncoderAlgebra(Algebra):
         return super().project(self._as_vectors(vectors), weights)
 
     def _as_vectors(self, tensor: Affine) -> Affine:
-        """One vector that spans several positions is read from their rows side by side."""
+        """Make the tensor's last axis lie within one position. A single vector that spans several,
+        as after `flatten`, is rewritten to read a pooled value that holds all rows side by side."""
         tensor = self.cut_into_rows(tensor)
         if whole_rows(tensor) or tensor.shape[:-1].numel() > 1:
             return tensor
@@ -110,7 +113,8 @@ class EncoderAlgebra(Algebra):
         return self.holds_values(tensor) and not whole_rows(tensor)
 
     def picked(self, tensor: Affine) -> Affine:
-        """A tensor that lies at one position, such as a class token's, moves to the last."""
+        """Move a tensor that was sliced from one position, such as a class token's, to the last
+        position, where a graph keeps pooled values."""
         position = tensor.position.flatten()[:1]
         if not self.holds_values(tensor) or (tensor.position != position).any():
             return tensor
@@ -119,7 +123,7 @@ class EncoderAlgebra(Algebra):
         return self.mean(tensor.map(lambda plane: plane[..., None]))
 
     def mean(self, tensor: Affine) -> Affine:
-        """Over the last axis, along which only the position may change."""
+        """Mean pooling over the last axis, whose elements may differ only in their position."""
         first = tensor.map(lambda plane: plane[..., :1])
         positions = tensor.position.reshape(-1, tensor.shape[-1])
         steady = all(
@@ -139,7 +143,7 @@ class EncoderAlgebra(Algebra):
         return self._pooled(terms, tensor.constant.float().mean(-1))
 
     def maximum(self, tensor: Affine) -> Affine:
-        """Over the last axis, which must run through all positions."""
+        """Max pooling over the last axis, which must run through all positions."""
         if (
             tensor.shape[-1] != self.positions
             or (tensor.position != torch.arange(self.positions)).any()
@@ -150,8 +154,11 @@ class EncoderAlgebra(Algebra):
         return Affine.of(name, torch.tensor(self.positions - 1), columns)
 
     def with_class_tokens(self, tensor: Affine, axis: int) -> Affine:
-        """The constant rows of a concatenation become positions of the graph. Their input is
-        blank, and their bias is the class token less what the ops so far make of a blank."""
+        """Turn constant rows that were concatenated to the input into positions of the graph.
+
+        Such a position gets an input of zeros. Its bias is the class token, minus what the ops so
+        far compute from those zeros.
+        """
         rows, ops = tensor.map(lambda plane: plane.movedim(axis, 0)), self.builder.ops
         blank = (rows.position == NO_POSITION).flatten(1).all(1)
         before, count = int(blank.int().argmin()), len(blank)

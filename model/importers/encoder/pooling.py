@@ -10,9 +10,10 @@ from loopwire.model.importers.exported.builder import Builder
 from loopwire.model.op import Array
 
 _SHARP = 16.0
-"""With queries and keys of ±1, a key that does not match then weighs exp(-32) at most."""
+"""The attention scale. With queries and keys of ±1, a key that does not match weighs exp(-32) at
+most."""
 _SHARPEST = 1e6
-"""Softmax at this scale is within 1e-6 of a maximum."""
+"""The attention scale for max pooling. The result is then within 1e-6 of the true maximum."""
 
 
 class Pooler:
@@ -42,16 +43,18 @@ class Pooler:
         return self._known[identity]
 
     def mean(self, source: str, chosen: Array) -> str:
-        """Over the positions at which `chosen` is true. With just one, this picks its row."""
+        """The mean over the positions at which `chosen` is true. With just one, it picks that
+        row."""
         return self._fixed(source, np.ones((1, 1)), np.where(chosen, 1.0, -1.0)[:, None])
 
     def flatten(self, source: str, positions: int) -> str:
-        """All rows side by side. Each has a head, whose query is its position in binary."""
+        """All rows side by side. Head `n` picks row `n`: its query and that row's key are both `n`
+        in binary."""
         bits = np.arange(positions)[:, None] >> np.arange(max(1, (positions - 1).bit_length())) & 1
         return self._fixed(source, 2.0 * bits - 1, 2.0 * bits - 1)
 
     def maximum(self, source: str) -> str:
-        """Each column has a head, in which it is both the key and the value."""
+        """The maximum of each column. Each has its own head, and is both its key and its value."""
         width = self._builder.widths[source]
         inputs = self._constant(source, np.ones((1, width), np.float32)), source, source
         sizes = {"heads": width, "kv_heads": width}

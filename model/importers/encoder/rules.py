@@ -15,7 +15,7 @@ Axes = int | Sequence[int] | None
 
 
 def _along(values: Tensor, tensor: Affine) -> Tensor:
-    """Per-channel values, shaped to go with `[batch, channels, ...]`."""
+    """Reshape per-channel values so that they broadcast over `[batch, channels, ...]`."""
     return values.view(-1, *[1] * (len(tensor.shape) - 2))
 
 
@@ -76,7 +76,7 @@ class EncoderRules(Rules):
         output_padding: Sequence[int],
         groups: int,
     ) -> Any:
-        """Patches that do not overlap are rows, and the kernel is then a matrix."""
+        """A convolution whose patches do not overlap is a matrix, with each patch as a row."""
         kernel = list(weight.shape[2:])
         strides = list(stride) * (len(kernel) // len(stride))
         if strides != kernel or any(padding) or max(dilation) > 1 or transposed or groups > 1:
@@ -105,7 +105,7 @@ class EncoderRules(Rules):
         reduced = sorted(axis % rank for axis in listed)
         last = list(range(rank - len(reduced), rank))
         runs = tensor.map(lambda plane: plane.movedim(reduced, last).flatten(last[0]))
-        # Within one position, it may be a part of a norm or a softmax.
+        # A reduction within one position is no pooling, but may be part of a norm or a softmax.
         if not self.algebra.spans_positions(runs):
             raise NotAlone
         kept = [1 if axis in reduced else size for axis, size in enumerate(tensor.shape)]
@@ -129,7 +129,8 @@ class EncoderRules(Rules):
 
     @staticmethod
     def _whole(tensor: Affine, window: Sequence[int]) -> tuple[Affine, Axes, bool]:
-        """The arguments of the reduction that a pooling layer is, if it has just one window."""
+        """The arguments for `_mean` or `_maximum` that equal a pooling layer with a single
+        window."""
         if math.prod(list(window) * (2 // len(window))) != math.prod(tensor.shape[-2:]):
             raise Unsupported("pools only some of the positions")
         return tensor, (-2, -1), True

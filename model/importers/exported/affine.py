@@ -1,7 +1,7 @@
-"""A tensor that depends on the tokens, as a record of where each of its elements comes from.
+"""Symbolic tensors, which record where each element of a token-dependent tensor comes from.
 
-Reshaping, splitting and transposing are applied to the record itself, so any spelling of a
-layout gives the same record.
+Reshapes, splits and transposes are applied to the record itself, so any way of writing a layout
+gives the same record.
 """
 
 from collections import Counter
@@ -18,7 +18,8 @@ NO_POSITION = -1
 
 
 class Unsupported(Exception):
-    """Why an op has no counterpart in a graph. The message follows the op's name."""
+    """Raised for an op that a graph cannot express. Its message is a sentence without its subject,
+    which will be the op's name."""
 
 
 class Summand(NamedTuple):
@@ -65,6 +66,7 @@ class Affine:
         return [self.position, self.constant, *(plane for t in self.terms for plane in t[1:])]
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Affine":
+        """Rearrange the elements, by applying the same change of layout to every plane."""
         terms = tuple(Summand(t.value, change(t.column), change(t.factor)) for t in self.terms)
         return Affine(change(self.position), terms, change(self.constant))
 
@@ -72,7 +74,7 @@ class Affine:
         return self.map(lambda plane: plane.expand(*shape))
 
     def map_numbers(self, change: Callable[[Tensor], Tensor]) -> "Affine":
-        """Apply a linear function of each element."""
+        """Apply a linear function to each element, by applying it to factors and constant."""
         terms = tuple(term._replace(factor=change(term.factor)) for term in self.terms)
         constant = change(self.constant)
         return Affine(self.position, terms, constant).expand(constant.shape)
@@ -92,7 +94,8 @@ class Affine:
 
 
 def _slots(operand: Affine | Tensor) -> dict[tuple[str, int], Summand]:
-    """Terms of different operands can share planes if they read the same value."""
+    """An operand's terms, keyed by the value that they read and their rank among the terms that
+    read it. When operands are joined, terms with the same key become one term."""
     seen: Counter[str] = Counter()
     slots = {}
     for term in operand.terms if isinstance(operand, Affine) else ():
@@ -104,7 +107,8 @@ def _slots(operand: Affine | Tensor) -> dict[tuple[str, int], Summand]:
 def move(
     operands: Sequence[Affine | Tensor], arrange: Callable[[list[Tensor]], Sequence[Tensor]]
 ) -> list[Affine]:
-    """The results of an op that only copies elements of its operands."""
+    """The results of an op that only copies elements, such as a reshape or a concatenation.
+    `arrange` does that op on plain tensors, and is applied to each plane."""
 
     def moved(planes: list[Tensor | None], filler: Tensor) -> Sequence[Tensor]:
         given = zip(operands, planes, strict=True)
@@ -129,7 +133,7 @@ def move(
 
 
 def _filled(position: Tensor) -> Tensor:
-    """A constant that is joined to a row belongs to that row's position."""
+    """Give constant elements that were concatenated to a row the position of that row."""
     missing = position == NO_POSITION
     return position.where(~missing, position.amax(-1, True)) if missing.any() else position
 

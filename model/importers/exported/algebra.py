@@ -1,4 +1,4 @@
-"""Sums, products and look-ups of tensors, of which some depend on the tokens."""
+"""Arithmetic on symbolic tensors. What is affine stays symbolic, and the rest becomes graph ops."""
 
 from functools import partial, reduce
 from typing import Any
@@ -19,10 +19,11 @@ from loopwire.model.op import TOKENS, Array, Op
 Operand = Affine | Tensor | float
 
 _ONE_HOT = "one-hot tokens"
-"""No op computes this value. Its product with a matrix is an embedding."""
+"""The name of the result of `F.one_hot`. It gets no op, since a matrix times it is an embedding."""
 
 
 def whole_rows(tensor: Affine) -> bool:
+    """Whether each vector along the last axis lies within one position."""
     return bool((tensor.position == tensor.position[..., :1]).all())
 
 
@@ -34,6 +35,7 @@ class Algebra:
         return RowLayout(tensor.position, self.positions)
 
     def value(self, tensor: Affine) -> str:
+        """The name of a value of the graph that equals the tensor. Ops are added as needed."""
         return self.builder.value(self.layout(tensor).rows(tensor))
 
     def _elementwise(self, kind: type[Op], *operands: Affine, **fields: Any) -> Affine:
@@ -49,13 +51,13 @@ class Algebra:
         if not isinstance(left, Affine):
             return self.add(right, left) if isinstance(right, Affine) else left + right
         if isinstance(right, Affine):
-            # Two parts of one value may be the terms of a rotation.
+            # A sum of parts of the same value stays symbolic, because it may be a rotation.
             same = left.values == right.values
             return left.plus(right) if same else self._elementwise(Add, left, right)
         total = left.shifted(right)
         if len(left.terms) > 1 or not isinstance(self.builder.ops.get(left.values[0]), Linear):
             return total
-        # A bias joins its matrix at once, so that all who read the sum share one op.
+        # Fold a bias into its matrix at once, so that all readers of the sum share one op.
         return self.layout(total).view(self.value(total))
 
     def multiply(self, left: Operand, right: Operand) -> Operand:
@@ -80,7 +82,8 @@ class Algebra:
         return self._elementwise(Table, tensor, function=CURVE, points=points)
 
     def norm(self, tensor: Affine, found: FoundNorm) -> Affine:
-        """Over the last axis. A position may have several rows, as with a norm for each head."""
+        """Normalize over the last axis. A position may hold several such vectors, as when each head
+        has its own norm."""
         if not whole_rows(tensor):
             raise Unsupported("normalizes across positions")
         fields = {"center": found.center, "epsilon": found.epsilon}
@@ -100,6 +103,7 @@ class Algebra:
         return layout.view(reduce(partial(self.builder.emit, Add, layout.width), parts))
 
     def _is_just(self, tensor: Affine, value: str, width: int) -> bool:
+        """Whether the tensor is exactly the named value, with no factor, constant or reordering."""
         rows = self.layout(tensor).rows(tensor)
         return rows.values == [value] and rows.copies(width) and not rows.constant.any()
 
@@ -118,7 +122,8 @@ class Algebra:
         return Affine.of(name, ids.position[..., None], torch.arange(width))
 
     def project(self, vectors: Affine, weights: Tensor) -> Affine:
-        """`[batch, rows, inputs] @ [batch, inputs, outputs]`. A position may have several rows."""
+        """`[batch, rows, inputs] @ [batch, inputs, outputs]`. If a position holds several rows, the
+        op's matrix is block-diagonal."""
         if not whole_rows(vectors):
             raise Unsupported("mixes positions with fixed weights, which only attention may do")
         position = vectors.position[..., 0]

@@ -1,4 +1,4 @@
-"""Attention, whether it is one call or scores, a mask, a softmax and a mix."""
+"""Recognizes attention, written as one call or as separate scores, mask, softmax and product."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ from loopwire.model.importers.exported.affine import Affine, Unsupported
 from loopwire.model.importers.exported.algebra import Algebra
 
 _MASKED = -50
-"""Added to a score, this or less hides its key."""
+"""A mask hides a key if it adds this much or less to its score."""
 _NOT_ATTENTION = "multiplies two activations, and not as attention over all positions does"
 
 
 class _Pairing(NamedTuple):
-    """Queries and keys, as `[heads, positions, width]`. Column `head * positions + key`."""
+    """The queries and keys, as `[heads, positions, width]`, behind a symbolic tensor of scores or
+    attention weights. In that tensor, a key's column is `head * positions + key`."""
 
     query: Affine
     key: Affine
@@ -24,7 +25,8 @@ class _Pairing(NamedTuple):
 
 
 def _require_causal(bias: Tensor, query: Tensor, key: Tensor) -> None:
-    """`bias` is what is added to the scores of these positions. Keys are the last axis."""
+    """Refuse any mask but a causal one. `bias` is what the mask adds to each score, and `query` and
+    `key` are that score's positions. Keys run along the last axis."""
     later = key > query
     bias = bias - torch.where(later, -torch.inf, bias).amax(-1, keepdim=True)
     if (later & ~(bias <= _MASKED)).any():
@@ -34,7 +36,7 @@ def _require_causal(bias: Tensor, query: Tensor, key: Tensor) -> None:
 
 
 def _sharing(heads: int, *operands: Affine) -> int:
-    """How many neighbouring heads have the same keys and values."""
+    """How many neighbouring heads have the same keys and values, as in grouped-query attention."""
     planes = [plane for operand in operands for plane in operand.planes]
     return next(
         group
@@ -45,7 +47,8 @@ def _sharing(heads: int, *operands: Affine) -> int:
 
 
 class Attender:
-    """Unless all attention must be `causal`, it may also have no mask."""
+    """Makes attention ops. Scores and attention weights stay symbolic until they multiply the
+    values. If `causal` is false, attention without a mask is accepted too."""
 
     def __init__(self, algebra: Algebra, *, causal: bool = True) -> None:
         self._algebra, self._causal = algebra, causal
@@ -61,7 +64,7 @@ class Attender:
         return torch.arange(self._positions, dtype=torch.int32)
 
     def _is_causal(self, bias: Tensor, query: Tensor, key: Tensor) -> bool:
-        """Raises `Unsupported` for any other mask."""
+        """True for a causal mask, and false for none. Any other mask raises `Unsupported`."""
         if not self._causal and (bias == bias.flatten()[0]).all():
             return False
         if not self._causal and (bias.where(key > query, -torch.inf) > _MASKED).any():
@@ -101,7 +104,7 @@ class Attender:
         scale: float | None = None,
         enable_gqa: bool = False,
     ) -> Affine:
-        """`scaled_dot_product_attention`"""
+        """The rule for `scaled_dot_product_attention`, with the same arguments."""
         if dropout_p:
             raise Unsupported("drops out in eval mode too; give dropout_p=0 unless training")
         if not all(isinstance(operand, Affine) for operand in (query, key, value)):
@@ -130,7 +133,8 @@ class Attender:
         return Affine.of(name, self._order[:, None], columns)
 
     def multiply(self, left: Affine, right: Affine) -> Affine:
-        """`[batch, rows, inner] @ [batch, inner, columns]`"""
+        """A batched product of two symbolic tensors: attention weights times values, or else
+        queries times keys."""
         if left.values[0] in self._shares:
             return self._mix(left, right)
         if right.values[0] in self._shares:
@@ -138,7 +142,7 @@ class Attender:
         return self._score(left, right.map(_flip))
 
     def _by_head(self, vectors: Affine) -> tuple[Affine, Tensor]:
-        """As `[batch, heads, positions, width]`, and the head that each vector went to."""
+        """The vectors as `[batch, heads, positions, width]`, and the head of each vector."""
         position = vectors.position[0, :, 0]
         if len(position) % self._positions:
             raise Unsupported(_NOT_ATTENTION)
@@ -162,7 +166,7 @@ class Attender:
         return Affine.of(name, left.position[..., :1], column)
 
     def _single(self, tensor: Affine, known: dict[str, _Pairing]) -> tuple[Tensor, Tensor, Tensor]:
-        """The head, key and factor of each element."""
+        """For a tensor of scores or attention weights, the head, key and factor of each element."""
         (name, column, factor), *others = tensor.terms
         if others or name not in known:
             raise Unsupported("is supported only on the scores and weights of attention")

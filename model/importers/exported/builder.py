@@ -1,4 +1,4 @@
-"""Makes the ops that compute given rows, folding what is linear into the matrices beside it."""
+"""Collects a graph's ops. Scalings, biases and reorderings are folded into nearby matrices."""
 
 from collections import Counter
 from dataclasses import replace
@@ -29,7 +29,7 @@ def _join(arrays: list[Array]) -> Array:
 
 
 class Builder:
-    """Ops are numbered until `finish`, which leaves out those that were folded into others."""
+    """Ops have numbers for names until `finish`, which names them and drops the unused ones."""
 
     def __init__(self) -> None:
         self.scope = ""
@@ -40,6 +40,7 @@ class Builder:
         self._known: dict[bytes, str] = {}
 
     def emit(self, kind: type[Op], width: int, *inputs: str, **fields: Any) -> str:
+        """Add an op whose result has `width` columns, and return its name."""
         label = f"{self.scope}.{fields.get('function', kind.__name__.lower())}".lstrip(".")
         op = kind(name="", inputs=inputs, **fields)
         if isinstance(op, Linear | Rotate):
@@ -90,7 +91,7 @@ class Builder:
         return self._variant(op, rows.width, weight=picked(op.weight.T).T.numpy(), bias=_bias(bias))
 
     def product(self, rows: Rows, matrix: Tensor) -> str:
-        """`rows @ matrix.T`"""
+        """The name of a value that holds `rows @ matrix.T`."""
         rows = self._merged(rows)
         source, *others = rows.values
         if others or rows.turns or isinstance(self.ops[source], Linear):
@@ -127,7 +128,8 @@ class Builder:
         return self.emit(Rotate, width, plain, partner=partner.numpy(), **angles)
 
     def _merged(self, rows: Rows) -> Rows:
-        """Heads that were computed one by one become one attention op."""
+        """Rewrite rows that read several values to read one, if the ops behind them can be joined.
+        This is how heads that a module computes one by one become one attention op."""
         if any(value not in self.ops for value in rows.values):
             raise Unsupported("reads token ids or attention scores as if they were activations")
         names = rows.values
@@ -141,6 +143,7 @@ class Builder:
         return Rows(tuple(terms), rows.constant)
 
     def _side_by_side(self, names: list[str]) -> str | None:
+        """One op whose result is these values concatenated, or None if they cannot be joined."""
         ops: list[Any] = [self.ops[name] for name in names]
         first, widths = ops[0], [self.widths[name] for name in names]
         if any(type(op) is not type(first) for op in ops):

@@ -1,4 +1,7 @@
-"""Tells what a function of one tensor is by trying it, so that any spelling is recognized."""
+"""Recognizes activations, norms and softmaxes by evaluating them on test inputs.
+
+It therefore does not matter which PyTorch ops a module builds them from.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -15,14 +18,15 @@ Function = Callable[[Tensor], Tensor]
 
 _LEVELS = np.concatenate([np.linspace(-6, 6, 97), [-1000, -100, -20, 20, 100, 1000]])
 _HUGE, _SMALL = 1e6, 0.03
-"""At these sizes of a row, a norm's epsilon does not matter, and can be measured."""
+"""The sizes of two test rows. A norm's epsilon has no effect on the first, and can be measured on
+the second."""
 _LEAST_EPSILON = 1e-12
 _ACTIVATION_TOLERANCE = 2e-5
-"""The two forms of GELU differ by 25 times as much."""
+"""It is tight enough to tell GELU from its tanh form, which differs by 25 times as much."""
 _ROW_TOLERANCE = 1e-4
 _CURVE_REACH, _CURVE_SAMPLES, _CURVE_TOLERANCE = 256.0, 1 << 17, 1e-5
 _LARGEST_STEP = 0.05
-"""A larger one between two neighbouring samples is a jump, which no table could place exactly."""
+"""A larger change between neighbouring samples is a jump, which no table could place exactly."""
 
 
 class FoundActivation(NamedTuple):
@@ -51,8 +55,9 @@ def _alike(found: Tensor, wanted: Tensor) -> bool:
 
 
 def find_activation(function: Function, shape: Sequence[int]) -> FoundActivation | None:
+    """The known activation that the function equals, up to a positive or negative factor."""
     count = int(np.prod(shape))
-    # A small tensor takes several tries to meet every level.
+    # A small tensor needs several calls to cover all the test inputs.
     tries = -(-len(_LEVELS) // count)
     picks = np.random.default_rng(0).permutation(tries * count) % len(_LEVELS)
     probes = torch.from_numpy(_LEVELS[picks]).view(tries, *shape)
@@ -60,7 +65,7 @@ def find_activation(function: Function, shape: Sequence[int]) -> FoundActivation
     factor = float(np.float32(results[picks.argmax()] / _LEVELS[-1]))
     for name, activation in ACTIVATIONS.items() if 0 < abs(factor) < np.inf else ():
         wanted = activation(_LEVELS)
-        # A glance at a few elements dismisses most functions.
+        # Comparing a few elements first rules out most activations cheaply.
         if all(
             np.allclose(results[:end] / factor, wanted[picks[:end]], 1e-6, _ACTIVATION_TOLERANCE)
             for end in (len(_LEVELS), None)
@@ -70,7 +75,8 @@ def find_activation(function: Function, shape: Sequence[int]) -> FoundActivation
 
 
 def _curve_inputs() -> Array:
-    """Denser toward zero, and with the round numbers at which functions have corners."""
+    """Where a curve is sampled: densely near zero, and at the round numbers where functions often
+    bend."""
     spread = np.sinh(np.linspace(-1, 1, _CURVE_SAMPLES) * np.arcsinh(_CURVE_REACH))
     return np.unique(np.append(spread, np.arange(-16, 16, 1 / 16)).astype(np.float32)).astype(
         np.float64
@@ -78,7 +84,8 @@ def _curve_inputs() -> Array:
 
 
 def _corners(inputs: Array, results: Array) -> Array:
-    """Those of the samples between which straight lines come close to all the others."""
+    """Mark the samples to keep, so that straight lines between them come close to all the
+    others."""
     kept = np.zeros(len(inputs), bool)
     kept[[0, -1]] = True
     while True:
@@ -92,7 +99,7 @@ def _corners(inputs: Array, results: Array) -> Array:
 
 
 def find_curve(function: Function, shape: Sequence[int]) -> Array | None:
-    """If it does the same to each element, and is continuous and finite, points on its curve."""
+    """Points for a piecewise linear fit, if the function is elementwise, continuous and finite."""
     probe = 3 * _noise(shape, 0)
     found, order = function(probe), np.random.default_rng(0).permutation(probe.numel())
     shuffled = function(probe.flatten()[order].view(*shape)).flatten()
@@ -115,6 +122,7 @@ def find_curve(function: Function, shape: Sequence[int]) -> Array | None:
 
 
 def find_norm(function: Function, shape: Sequence[int]) -> FoundNorm | None:
+    """The LayerNorm or RMSNorm over the last axis that the function equals, if there is one."""
     unit = _normed(_noise(shape, 0), True, 0)
     high = function(_HUGE * unit)
     if not high.abs().max() < _HUGE**0.5:
@@ -134,7 +142,8 @@ def find_norm(function: Function, shape: Sequence[int]) -> FoundNorm | None:
 
 
 def find_softmax(function: Function, shape: Sequence[int]) -> Tensor | None:
-    """If it is a softmax over the last axis, what it adds to the scores to mask them."""
+    """If the function is a masked softmax over the last axis, the mask that it adds to the
+    scores."""
     probe = _noise(shape, 0)
     result = function(probe)
     mask = torch.where(result == 0, -torch.inf, 0.0)

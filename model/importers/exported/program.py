@@ -1,4 +1,4 @@
-"""A module as a program of PyTorch's core ops, and the way back to its author's lines."""
+"""Traces a module into PyTorch's core ops, and records the line of user code behind each op."""
 
 import inspect
 import logging
@@ -39,7 +39,7 @@ def returned_tensors(result: Any) -> list[Tensor]:
 
 
 class Logits(nn.Module):
-    """A module, with the logits picked from whatever it returns."""
+    """Wraps a module so that it takes `[1, positions]` tokens and returns only its logits."""
 
     def __init__(self, inner: nn.Module, positions_first: bool = False) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class Logits(nn.Module):
 
 @contextmanager
 def plain_layers() -> Iterator[None]:
-    """`nn.Transformer` layers without their fused kernels."""
+    """Turn off gradients, warnings, and the fused kernels that hide what `nn.Transformer` does."""
     usual = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
@@ -73,7 +73,7 @@ def plain_layers() -> Iterator[None]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """An export that fails prints pages of its own."""
+    """Silence `torch.export`, which prints pages of logs when it fails."""
     usual = logging.root.manager.disable
     logging.disable()
     try:
@@ -84,7 +84,7 @@ def _quiet() -> Iterator[None]:
 
 
 class _Tracing(TorchFunctionMode):
-    """Sees each torch call that a module makes while it is exported."""
+    """Intercepts each torch call during an export, to tag it with the user's line that made it."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -101,13 +101,15 @@ class _Tracing(TorchFunctionMode):
 
 
 class _Traced(nn.Module):
-    """Takes the place of a wrapper, such as `Logits`, around the user's module `inner`."""
+    """What is exported. It calls a wrapper such as `Logits`, but registers only the user's module,
+    so that the layers keep their own names."""
 
     def __init__(self, wrapper: nn.Module) -> None:
         super().__init__()
         self._call = wrapper.forward
-        # TransformerLens calls a layer `in`, and torch would write that into Python code. It takes
-        # the weights of a module that is not registered as constants, with no names.
+        # A layer named by a Python keyword, such as TransformerLens's `in`, breaks the code that
+        # torch generates. Such a module stays unregistered, and its weights become nameless
+        # constants.
         if not any(iskeyword(part) for name in wrapper.state_dict() for part in name.split(".")):
             self.inner = wrapper.inner
 
@@ -149,7 +151,7 @@ def scope_of(node: Node) -> str:
 
 
 def describe(node: Node) -> str:
-    """The op as its author called it, and where."""
+    """The op's file, line, name and layer, for an error message."""
     sources = node.meta.get("from_node") or ()
     name = sources[0].target.removeprefix("aten.").partition(".")[0] if sources else op_name(node)
     layer = f" in {scope}" if (scope := scope_of(node)) else ""

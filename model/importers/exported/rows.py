@@ -1,4 +1,5 @@
-"""A tensor's elements sorted into a row per position, which is how a graph holds values."""
+"""Sorts a symbolic tensor's elements into one row per position, which is how a graph holds
+values."""
 
 import hashlib
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ class Rows:
 
     @property
     def turns(self) -> bool:
-        """Whether a factor depends on the position."""
+        """Whether a factor depends on the position, as it does in a rotary embedding."""
         return any(term.factor.ndim == 2 for term in self.terms)
 
     def copies(self, width: int) -> bool:
@@ -49,11 +50,13 @@ class Rows:
 
 
 def _steady(plane: Tensor) -> Tensor:
+    """One row if all rows are equal, and otherwise all of them."""
     return plane[0].clone() if (plane == plane[0]).all() else plane
 
 
 class RowLayout:
-    """Where a tensor keeps each position: all of them, or only the last."""
+    """Maps between a tensor's own layout and a graph's rows. The tensor must hold equally many
+    elements of every position, or elements of the last position only."""
 
     def __init__(self, position: Tensor, positions: int) -> None:
         self._position = position
@@ -90,5 +93,5 @@ class RowLayout:
         return ranks.view(self._position.shape)
 
     def view(self, value: str) -> Affine:
-        """A value of these rows, laid out as the tensor is."""
+        """The named value of the graph, as a symbolic tensor in this layout."""
         return Affine.of(value, self._position, self.columns())

@@ -12,10 +12,10 @@ from loopwire.model.importers.exported.attention import Attender
 from loopwire.model.op import TOKENS
 
 MATRIX_OPS = {"mm", "addmm", "bmm", "embedding", "scaled_dot_product_attention"}
-"""No norm or activation is spelled with one of these."""
+"""No norm or activation contains one of these, so the search for one never looks past them."""
 
 SHAPE_ONLY_OPS = {"empty_like", "full_like", "ones_like", "zeros_like", "isnan"}
-"""Their results are constants. A graph's values are never NaN, so a guard against it drops out."""
+"""Ops whose results are constants. `isnan` is one, because a graph's values are never NaN."""
 
 _MOVES = {
     **dict.fromkeys(("view", "_unsafe_view", "permute", "expand", "squeeze", "unsqueeze"), 1),
@@ -27,11 +27,12 @@ _MOVES = {
 
 
 class NotAlone(Exception):
-    """The op is none that a graph has, but may be a part of one."""
+    """Raised for an op that has no counterpart by itself, but may be part of a norm, an activation
+    or a softmax."""
 
 
 class Rules:
-    """A rule takes the arguments of its op."""
+    """A table of rules by op name. A rule takes its op's arguments, of which some are symbolic."""
 
     def __init__(self, algebra: Algebra, attender: Attender | None = None) -> None:
         self.algebra, self.attender = algebra, attender or Attender(algebra)

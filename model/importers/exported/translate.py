@@ -1,4 +1,8 @@
-"""Walks an exported program. What does not depend on the tokens is computed on the spot."""
+"""Runs an exported program op by op, and so builds a graph.
+
+An op that does not depend on the tokens is simply computed. Any other goes to its rule. If it has
+none, the ops since the last recognized tensor are probed together as one function.
+"""
 
 import operator
 from collections import ChainMap, Counter
@@ -29,7 +33,8 @@ _UNKNOWN = "is no part of a norm, an activation or attention that Loopwire suppo
 
 class _Unknown(NamedTuple):
     """A tensor that is not recognized yet, but may be an intermediate result of a norm or an
-    activation. `origin` is the first unrecognized op, and `inputs` are what this one read."""
+    activation. `origin` is the first unrecognized op behind it, and `inputs` are its own op's
+    inputs."""
 
     origin: Node
     inputs: "dict[Node, _Live]"
@@ -37,7 +42,8 @@ class _Unknown(NamedTuple):
 
 @dataclass(frozen=True)
 class _Live:
-    """A result that depends on the tokens. Any one of its `sources` is enough to compute it."""
+    """A result that depends on the tokens. `sources` are the recognized tensors from each of which
+    it can be computed alone, the latest last."""
 
     value: Any
     sources: dict[Node, Affine]
@@ -46,9 +52,9 @@ class _Live:
 class Translation(NamedTuple):
     graph: Graph
     last_only: bool
-    """The module gives the logits of its last position only."""
+    """Whether the module returns only the logits of its last position."""
     ending: str | None
-    """`_softmax` or `_log_softmax`, if the module ends so. Neither is in the graph."""
+    """`_softmax` or `_log_softmax`, if that is the module's last op. The graph leaves it out."""
 
 
 def translate(program: TracedModule, positions: int) -> Translation:
@@ -161,8 +167,12 @@ class Translator:
         return self._rules.apply(op_name(node), node.target, args, kwargs)
 
     def _settled(self, node: Node, live: _Live) -> Any:
-        """An unknown tensor that is needed now is no part of a norm or a named activation. It is
-        a curve of one of its sources, or else an op of the graph on such curves."""
+        """The symbolic form of a tensor that is needed now.
+
+        If it is still unknown, it was no norm or named activation. It is then fitted as a curve of
+        its latest source. Failing that, its inputs are settled in the same way and its own op is
+        applied.
+        """
         if not isinstance(live.value, _Unknown):
             return live.value
         origin, inputs = live.value
@@ -180,7 +190,7 @@ class Translator:
             raise LoopwireError(f"{describe(origin)} {_UNKNOWN}") from None
 
     def _function(self, node: Node, source: Node) -> probing.Function | None:
-        """The ops from `source` to `node`, if both are real tensors of one shape."""
+        """The ops from `source` to `node` as a function, if both are floats of the same shape."""
         given, result = source.meta["val"], node.meta["val"]
         if not isinstance(result, Tensor) or result.shape != given.shape:
             return None
@@ -194,7 +204,8 @@ class Translator:
         return function
 
     def _recognize(self, node: Node, source: Node, tensor: Affine) -> Affine | None:
-        """What `node` is, if the ops from `source` to it make a function that a graph has."""
+        """The symbolic result of `node`, if the ops from `source` to it are a known activation, a
+        norm or a softmax."""
         if not (function := self._function(node, source)):
             return None
         if activation := probing.find_activation(function, tensor.shape):
@@ -207,7 +218,8 @@ class Translator:
         return None
 
     def _replay(self, node: Node, known: dict[Node, Any]) -> Any:
-        """In float64, whatever the module casts to."""
+        """Compute a node from known tensors. It works in float64, and ignores the module's
+        casts."""
         if node not in known:
             if node in self._constants:
                 value = self._constants[node]
