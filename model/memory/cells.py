@@ -4,6 +4,7 @@ This is the structure of cross-attention, which its float and integer meanings s
 """
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,63 @@ from loopwire.model.fields import MAX_WIDE_TOKEN_BITS
 from loopwire.model.op import MEMORY, Array, Integers, Op, Shape, require
 
 MAX_ADDRESS_BITS = 20
+_PART_BITS = 10
 
 
 def bits_of(values: Integers, count: int) -> Integers:
     """The lowest `count` bits of each value along a new last axis, the lowest first."""
     return np.asarray(values[..., None].astype(np.int64) >> np.arange(count) & 1)
+
+
+def _sums(weights: Array) -> Array:
+    """For each number with a bit for each of the last axis's weights, the sum of those it sets."""
+    sums = np.zeros((*weights.shape[:-1], 1 << weights.shape[-1]), weights.dtype)
+    for bit in range(weights.shape[-1]):
+        np.add(sums[..., : 1 << bit], weights[..., bit, None], out=sums[..., 1 << bit : 2 << bit])
+    return sums
+
+
+def _bit_totals(amounts: Array) -> Array:
+    """For each bit of the last axis's index, the total of the amounts at which it is set."""
+    totals = []
+    while half := amounts.shape[-1] // 2:
+        totals.append(amounts[..., half:].sum(-1))
+        amounts = amounts[..., :half] + amounts[..., half:]
+    return np.stack(totals[::-1], -1)
+
+
+class _Cells:
+    """The matrix of all cells' rows, and its two products. Spelling out its bits for each pass
+    would take far longer than the products do."""
+
+    def __init__(self, words: Array, address_bits: int, word_bits: int) -> None:
+        self._address_bits, self._word_bits = address_bits, word_bits
+        self._used = np.flatnonzero(words)
+        self._words = words[self._used]
+
+    def _parts(self) -> Iterator[tuple[slice, Integers]]:
+        """A few bits at a time of the words that are not zero: their columns, and their values."""
+        for low in range(0, self._word_bits, _PART_BITS):
+            count, column = min(_PART_BITS, self._word_bits - low), self._address_bits + low
+            yield slice(column, column + count), self._words >> low & (1 << count) - 1
+
+    def scores(self, weights: Array) -> Array:
+        """`weights @ rows.T`."""
+        scores = _sums(weights[..., : self._address_bits])
+        for columns, values in self._parts():
+            if weights[..., columns].any():
+                scores[..., self._used] += _sums(weights[..., columns])[..., values]
+        return scores
+
+    def mean_rows(self, shares: Array) -> Array:
+        """`shares @ rows`."""
+        used = shares[..., self._used].reshape(shares[..., 0].size, len(self._used))
+        totals = [_bit_totals(shares)]
+        for columns, values in self._parts():
+            size = 1 << columns.stop - columns.start
+            by_value = np.array([np.bincount(values, head, size) for head in used])
+            totals.append(_bit_totals(by_value).reshape(*shares.shape[:-1], -1))
+        return np.concatenate(totals, -1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,10 +145,9 @@ class CellHeads(MemoryOp):
         key, value = (self.by_head(matrix).astype(number) for matrix in (self.key, self.value))
         queries = query.reshape(*query.shape[:2], self.heads, -1).astype(number)
         mixed = np.empty((*queries.shape[:3], value.shape[1]), number)
-        # One state at a time, because the rows of 65,536 cells take megabytes.
         for state, heads in enumerate(queries):
             if state < len(memory):
-                rows = self.rows(np.arange(memory.shape[1]), memory[state]).astype(number)
-            shares = self.shares(np.einsum("rhk,hkb->rhb", heads, key) @ rows.T)
-            mixed[state] = np.einsum("rhb,hvb->rhv", shares.astype(number) @ rows, value)
+                cells = _Cells(memory[state], self.address_bits, self.word_bits)
+            shares = self.shares(cells.scores(np.einsum("rhk,hkb->rhb", heads, key)))
+            mixed[state] = np.einsum("rhb,hvb->rhv", cells.mean_rows(shares), value)
         return mixed.reshape(*query.shape[:2], len(self.value))
