@@ -128,8 +128,9 @@ def _sparing_blocks(plan: Plan, target: Target) -> Plan:
         return plan
     plan = replace(plan, work=plan.work.compacted)
     fitting = []
-    for form in (plan, replace(plan, spares_weights=True)):
-        sparing = (replace(form, family=replace(form.family, block_cells=n)) for n in _BLOCK_CELLS)
+    families = [replace(plan.family, block_cells=cells) for cells in _BLOCK_CELLS]
+    for spares in (plan.spares_weights, True):
+        sparing = (plan.with_memories(family, spares_weights=spares) for family in families)
         fitting += list(takewhile(fits, sparing))[-1:]
     best = min(fitting, key=lambda each: estimate(each).luts, default=plan)
     return best if _spared_share(best, target) <= _SPARING_SHARES[1] else plan

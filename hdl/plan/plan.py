@@ -1,6 +1,6 @@
 """A workload on an array of one shape, with the multipliers and memories that this takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from loopwire.hdl.plan.jobs import CACHED_ROLES, Job, Role
@@ -74,6 +74,12 @@ class Plan:
         whole = CACHED_ROLES if self.work.appends else tuple(Role)
         positions = self.work.positions
         return {role: self.shape.tiling(role, positions if role in whole else 1) for role in Role}
+
+    def with_memories(self, family: Family, *, spares_weights: bool) -> "Plan":
+        """The same plan with other kinds of memory. No address changes, so those are kept."""
+        other = replace(self, family=family, spares_weights=spares_weights)
+        vars(other).update(placement=self.placement, groups=self.groups, chunks=self.chunks)
+        return other
 
     @cached_property
     def placement(self) -> Placement:

@@ -5,7 +5,7 @@ Every read takes two clocks, because block RAM is slow and must feed a register 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -30,6 +30,8 @@ _BANKS_TOGETHER = 8
 _REGION_BITS = 144
 """A wide memory is cut into *regions* of this many bits, each with its own copy of the address. The
 number is a multiple of every block RAM's width, so that no block is left part empty."""
+_KEPT_SPLITS = 1 << 14
+"""Sizing asks for the pieces of the same few memories, once for each engine that it weighs."""
 
 
 class Piece(NamedTuple):
@@ -92,6 +94,7 @@ class MemoryShape:
         return self.style == "block" and self._least_blocks not in deep
 
     @cached_property
+    @lru_cache(_KEPT_SPLITS)  # noqa: B019 (a shape is a small value)
     def pieces(self) -> list[Piece]:
         """The split into pieces that takes the fewest block RAMs.
 

@@ -4,7 +4,10 @@ common."""
 import heapq
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
+
+import numpy as np
 
 from loopwire.hdl.unrolled.node import Node
 from loopwire.hdl.unrolled.sums import Addend, add, digits
@@ -12,6 +15,7 @@ from loopwire.model.op import Integers
 
 _COLUMNS_TOGETHER = 48
 """The search is quadratic in the columns, so a wider matrix is cut into strips of this many."""
+_KEPT_GRAPHS = 64
 
 Place = tuple[int, int]
 """A term of a sum: the number of its source, and how far that is shifted left."""
@@ -87,7 +91,18 @@ class AdderGraph:
             self.pairs.append(pair)
             formed = {new for output in outputs for new in _replace(output, pair, source, counts)}
             for new in formed:
-                heapq.heappush(waiting, _ranked(new, counts[new]))
+                if counts[new] > 1:  # From now on, its count can only fall.
+                    heapq.heappush(waiting, _ranked(new, counts[new]))
+
+
+def adder_graph(weight: Integers) -> AdderGraph:
+    """The search takes seconds, and a model is sized once for each board, so graphs are kept."""
+    return _kept_graph(weight.shape, weight.astype(np.int64).tobytes())
+
+
+@lru_cache(_KEPT_GRAPHS)
+def _kept_graph(shape: tuple[int, ...], entries: bytes) -> AdderGraph:
+    return AdderGraph(np.frombuffer(entries, np.int64).reshape(shape))
 
 
 def _ranked(pair: Pair, count: int) -> tuple[int, int, Pair]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from loopwire.hdl.unrolled import logic
-from loopwire.hdl.unrolled.adder_graph import AdderGraph
+from loopwire.hdl.unrolled.adder_graph import adder_graph
 from loopwire.hdl.unrolled.arithmetic import divide, requantize
 from loopwire.hdl.unrolled.node import LUT_INPUTS, Node, constant
 from loopwire.hdl.unrolled.parts import Parts
@@ -27,7 +27,7 @@ def unroll(parts: Parts, op: Op, *inputs: Rows) -> Rows:
         case ops.Embed():
             return _requantized(parts, [embed(parts, op, *row) for row in inputs[0]], op.output)
         case ops.Linear():
-            graph = AdderGraph(op.weight)
+            graph = adder_graph(op.weight)
             sums = [graph.apply([*map(logic.fanned_out, row)]) for row in inputs[0]]
             return _requantized(parts, sums, op.output)
         case ops.Attention():

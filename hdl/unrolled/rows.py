@@ -11,7 +11,7 @@ import numpy as np
 from loopwire.hdl.target import Family
 from loopwire.hdl.unrolled import logic
 from loopwire.hdl.unrolled.across import RowAttention
-from loopwire.hdl.unrolled.adder_graph import AdderGraph
+from loopwire.hdl.unrolled.adder_graph import adder_graph
 from loopwire.hdl.unrolled.arithmetic import requantize
 from loopwire.hdl.unrolled.datapath import MAX_PRODUCTS, Datapath
 from loopwire.hdl.unrolled.node import CLOCK_NS, LUT_NS, Node, constant
@@ -107,7 +107,7 @@ class RowDatapath(Datapath):
             case ops.Embed():
                 return self._requantized(embed(self._parts, op, *inputs[0]), op.output)
             case ops.Linear():
-                sums = AdderGraph(op.weight).apply([*map(logic.fanned_out, inputs[0])])
+                sums = adder_graph(op.weight).apply([*map(logic.fanned_out, inputs[0])])
                 return self._requantized(sums, op.output)
             case ops.Attention():
                 return self._requantized(self._attention.mix(op, *inputs), op.output)
