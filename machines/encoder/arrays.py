@@ -3,7 +3,7 @@
 import math
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,30 +81,34 @@ def _read_table(path: Path) -> Array:
                 lines[number] = content
         found = _DELIMITER.search(next(reversed(lines.values()), ""))
         delimiter = found[0] if found and found[0] != "\t" else None
-        cells = {
-            n: line.removesuffix(delimiter or "").split(delimiter) for n, line in lines.items()
-        }
-        if cells and not any(map(_is_number, cells[min(cells)])):
-            del cells[min(cells)]
-        if not cells:
+
+        def cells(line: str) -> list[str]:
+            return [cell.strip() for cell in line.removesuffix(delimiter or "").split(delimiter)]
+
+        if lines and not any(map(_is_number, cells(lines[min(lines)]))):
+            del lines[min(lines)]
+        if not lines:
             raise LoopwireError("it holds no numbers")
         try:
-            joined = ("\t".join(cell.strip() for cell in row) for row in cells.values())
+            joined = ("\t".join(cells(line)) for line in lines.values())
             table = np.loadtxt(joined, delimiter="\t", quotechar='"', ndmin=2)
         except ValueError as error:
-            raise _faulty_line(cells) or LoopwireError(str(error)) from None
+            rows = zip(lines, map(cells, lines.values()), strict=True)
+            raise _faulty_line(rows) or LoopwireError(str(error)) from None
         if not (finite := np.isfinite(table).all(1)).all():
-            raise SourceError([*cells][finite.argmin()], "a value is NaN or infinite")
+            raise SourceError([*lines][finite.argmin()], "a value is NaN or infinite")
     return table
 
 
-def _faulty_line(cells: dict[int, list[str]]) -> SourceError | None:
-    first = min(cells)
-    for number, row in cells.items():
+def _faulty_line(rows: Iterable[tuple[int, list[str]]]) -> SourceError | None:
+    """`rows` has each line's number and its cells."""
+    first = width = 0
+    for number, row in rows:
+        first, width = (first, width) if first else (number, len(row))
         if wrong := [cell for cell in row if not _is_number(cell)]:
-            return SourceError(number, f"{excerpt(wrong[0].strip())} is not a number")
-        if len(row) != len(cells[first]):
-            return SourceError(number, f"{len(row)} values; line {first} has {len(cells[first])}")
+            return SourceError(number, f"{excerpt(wrong[0])} is not a number")
+        if len(row) != width:
+            return SourceError(number, f"{len(row)} values; line {first} has {width}")
     return None
 
 
