@@ -1,53 +1,91 @@
-"""Installs the committed tree from a wheel and from a git URL, and runs the main commands there.
+"""Tries the committed tree as a new user would: from a clone, from a wheel and from a git URL.
 
-The new environments see no Verilator unless one is on the system's PATH, so they also try CXXRTL.
+In each, it runs the README's commands as they are typed there, except those that need a board. The
+clone also times `make demo`, with no simulator built, once `make setup` has downloaded all.
 """
 
+import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from bench.figures import CHECKPOINT, ROOT, Figures
+from bench.figures import ROOT, STORIES, STORIES_TOKENIZER, Figures
+from tests.test_manual import blocks
 
 TORCH = "torch==2.13.0"
-COMMANDS = (
-    "quantize checkpoint.pt -o m.safetensors --weight-bits 6 --activation-bits 8",
-    "generate m.safetensors -o rtl",
-    "sim m.safetensors fibonacci --max-steps 1",
-    "run m.safetensors my-program.sq --on rtl",
-    "run subleq hello",
-)
+_NEEDS_A_BOARD = r"loopwire flash|/dev/"
+
+
+def readme_commands(readme):
+    lines = [line for block in blocks(readme, "sh") for line in block.splitlines()]
+    return [line for line in lines if not re.search(rf"^make |{_NEEDS_A_BOARD}", line)]
+
+
+def from_clone(clone, folder, figures, environment):
+    subprocess.run(["make", "--quiet", "setup"], cwd=clone, env=environment, check=True)
+    with figures.timed("clone: CPU minutes for make demo", at_most=5):
+        subprocess.run(["make", "demo"], cwd=clone, env=environment, check=True)
+    return clone / ".venv/bin"
+
+
+def _installed(source, folder):
+    """The README leaves the simulator to the user, so this one is lent."""
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    tools = folder / "venv/bin"
+    subprocess.run([tools / "pip", "install", "--quiet", TORCH, source], check=True)
+    (tools / "verilator").symlink_to(shutil.which("verilator"))
+    return tools
+
+
+def from_wheel(clone, folder, *_):
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "-q", clone], check=True)
+    return _installed(f"{next(clone.glob('dist/*.whl'))}[text]", folder)
+
+
+def from_git(clone, folder, *_):
+    return _installed(f"loopwire[text] @ git+{clone.as_uri()}", folder)
+
+
+SOURCES = {"clone": from_clone, "wheel": from_wheel, "git": from_git}
+
+
+def try_readme(name, folder, tools, figures, environment, skipped):
+    readme = (ROOT / "README.md").read_text("utf-8")
+    machine, example = blocks(readme, "python")
+    (folder / "collatz.py").write_text(machine)
+    (folder / "example.py").write_text(example)
+    for path in (STORIES, STORIES_TOKENIZER):
+        shutil.copy(path, folder)
+    lines = [*readme_commands(readme), "python example.py"]
+    lines = [line for line in lines if not (skipped and re.search(skipped, line))]
+    environment = environment | {"PATH": f"{tools}{os.pathsep}{environment['PATH']}"}
+    working = 0
+    for line in lines:
+        print(f"$ {line}", flush=True)
+        working += not subprocess.run(line, shell=True, cwd=folder, env=environment).returncode
+    figures.add(f"{name}: README commands that work", working, at_least=len(lines))
 
 
 def main():
-    with Figures() as figures, tempfile.TemporaryDirectory() as scratch:
-        clone, url = Path(scratch, "clone"), f"git+{ROOT.as_uri()}"
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--sources", nargs="+", choices=SOURCES, default=SOURCES)
+    arguments.add_argument("--skip", metavar="PATTERN", help="leave out the commands that match")
+    options = arguments.parse_args()
+    # This environment's own programs must not stand in for those that an install lacks.
+    ours = str(Path(sys.executable).parent)
+    path = os.pathsep.join(each for each in os.get_exec_path() if each != ours)
+    with Figures() as figures, tempfile.TemporaryDirectory(prefix="loopwire-") as scratch:
+        clone = Path(scratch, "loopwire")
         subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
-        subprocess.run([sys.executable, "-m", "build", "--wheel", "-q", clone], check=True)
-        for name, source in {"wheel": next(clone.glob("dist/*.whl")), "git URL": url}.items():
-            folder = Path(scratch, f"from the {name}")
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            pip = [folder / "bin/python", "-m", "pip", "install", "--quiet"]
-            subprocess.run([*pip, TORCH, source], check=True)
-            shutil.copy(CHECKPOINT, folder / "checkpoint.pt")
-            (folder / "my-program.sq").write_text("A B; Z Z (-1)\n. A:2 B:5 Z:0\n")
-            environment = {
-                **os.environ,
-                "PATH": os.defpath,
-                "LOOPWIRE_CACHE": str(folder / "cache"),
-            }
-            statuses = [
-                subprocess.run(
-                    ["bin/loopwire", *line.split()], cwd=folder, env=environment
-                ).returncode
-                for line in COMMANDS
-            ]
-            figures.add(
-                f"commands that work from the {name}", statuses.count(0), at_least=len(COMMANDS)
-            )
+        environment = os.environ | {"PATH": path, "LOOPWIRE_CACHE": f"{scratch}/cache"}
+        for name in options.sources:
+            (folder := Path(scratch, name)).mkdir()
+            tools = SOURCES[name](clone, folder, figures, environment)
+            try_readme(name, folder, tools, figures, environment, options.skip)
 
 
 if __name__ == "__main__":

@@ -209,9 +209,14 @@ SECTIONS = {
     ),
     "bare-core": Section(
         "The core alone, routed",
-        ["route_core", "route_core --neutral", "route_core --model subleq16"],
+        ["route_core --neutral", "route_core --model subleq16"],
         _ROUTES,
     ),
-    "install": Section("Installing from a wheel and from git", ["install"], on_request=True),
+    "install": Section(
+        "The README's commands, from a clone, a wheel and a git URL",
+        ["install --skip story/"],
+        _LONG,
+        (_VERILATOR, needs.file(STORIES)),
+    ),
     "picture": Section("Writes docs/run.png anew", ["picture"], on_request=True),
 }
