@@ -14,7 +14,14 @@ _STAGES = {
 }
 _ARCS = re.compile(r"Routing (\d+) arcs")
 _ARCS_LEFT = re.compile(r"Info: +\d+ \|[\d ]+\|[\d ]+\| +(\d+)\|")
+_PLACER_STEP = re.compile(r"Info: iter=(\d+) ")
+_MOST_PLACER_STEPS = 800
+"""Where the static placer ends at all, it has taken 450 to 600 steps."""
 _HOLD_VIOLATION = re.compile(r"Info: +hold +\S+ +\S+ Source (.+)")
+
+
+class PlacerStuck(Exception):
+    """The static placer waits for block RAMs to spread out. In some designs they never do."""
 
 
 class BadRoute(Exception):
@@ -39,6 +46,8 @@ class RouterLog:
         for mark, stage in _STAGES.items():
             if mark in line:
                 self._progress(stage, 0, None)
+        if (found := _PLACER_STEP.match(line)) and int(found[1]) > _MOST_PLACER_STEPS:
+            raise PlacerStuck
         if found := _ARCS.search(line):
             self._arcs = int(found[1])
         elif self._arcs and (found := _ARCS_LEFT.match(line)):

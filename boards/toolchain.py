@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwire.boards.families import Cell, Part, Tool
-from loopwire.boards.router_log import BadRoute, RouterLog
+from loopwire.boards.router_log import BadRoute, PlacerStuck, RouterLog
 from loopwire.boards.tools import YOSYS, find_tool
 from loopwire.machines.errors import LoopwireError
 from loopwire.model.progress import Progress, silent
@@ -129,15 +129,23 @@ def synthesize(
 
 
 def _route_with_some_seed(
-    folder: Path, part: Part, arguments: list[str], first_seed: int, progress: Progress
+    folder: Path,
+    part: Part,
+    arguments: list[str],
+    placer: list[str],
+    first_seed: int,
+    progress: Progress,
 ) -> int:
     again = ""
     for seed, patience in enumerate(_PATIENCE, first_seed):
         progress(f"loading the netlist{again}", 0, None)
         log = RouterLog(progress, patience, part.false_holds)
         try:
-            _run(part.router, [*arguments, f"--seed={seed}"], folder, log)
+            _run(part.router, [*arguments, *placer, f"--seed={seed}"], folder, log)
             return seed
+        except PlacerStuck:
+            progress("starting again with the default placer", 0, None)
+            return _route_with_some_seed(folder, part, arguments, [], seed, progress)
         except BadRoute as error:
             again, fault = f" again, with seed {seed + 1}, as {error}", error
     raise LoopwireError(
@@ -169,7 +177,9 @@ def route(
         f"--write={ROUTED}",
         "--timing-allow-fail",
     ]
-    seed = _route_with_some_seed(folder, part, arguments, seed, progress)
+    seed = _route_with_some_seed(
+        folder, part, arguments, part.better_placer(netlist), seed, progress
+    )
     report = json.loads((folder / REPORT).read_text())
     if not report["fmax"]:
         raise LoopwireError("nextpnr found no path from one register to another to time")

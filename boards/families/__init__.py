@@ -115,6 +115,10 @@ class Part(ABC):
     def clock_flash(self, m: Any, port: Any, level: Any) -> None:
         """Drive the clock pin of the configuration flash, whose other pins are `port`."""
 
+    def better_placer(self, netlist: bytes) -> list[str]:
+        """The nextpnr options for a placer to try first. If it never ends, the default is used."""
+        return []
+
     def pipelined_synthesis(self, top: str) -> list[str]:
         """`synthesis` for a design with so little logic between registers that wires decide."""
         return self.synthesis(top)

@@ -66,10 +66,12 @@ class Ecp5(Part):
 
     def router_options(self, netlist: bytes, constraints: str | None) -> list[str]:
         pins = f"--lpf={constraints}" if constraints else "--lpf-allow-unconstrained"
+        return [*self.device_options, pins]
+
+    def better_placer(self, netlist: bytes) -> list[str]:
         # On a large array its wires are a fifth shorter than the default placer's, and route.
         loose = netlist.count(_BLOCK_RAM) - netlist.count(b"/EBR")
-        placer = ["--placer=static"] if loose <= _STATIC_PLACER_BLOCKS else []
-        return [*self.device_options, pins, *placer]
+        return ["--placer=static"] if loose <= _STATIC_PLACER_BLOCKS else []
 
     def safe_period(self, routed_ns: float, netlist: bytes) -> float:
         if _BLOCK_RAM not in netlist:

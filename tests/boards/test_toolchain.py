@@ -50,6 +50,14 @@ if sys.argv[-1].startswith("--seed"):
     with open("nextpnr.json", "w") as report:
         report.write('{{"fmax": {{"clk": {{"achieved": 50}}}}, "utilization": {{}}}}')
 """
+ENDLESS_PLACER = """
+print("(Version 0.11)")
+for step in range(10**9 * ("--placer=static" in sys.argv)):
+    print(f"Info: iter={step} steplen=1.5 a=3.0", flush=True)
+if sys.argv[-1].startswith("--seed"):
+    with open("nextpnr.json", "w") as report:
+        report.write('{"fmax": {"clk": {"achieved": 50}}, "utilization": {}}')
+"""
 
 
 def test_routes_a_bare_module_with_more_ports_than_pins(tmp_path):
@@ -121,7 +129,7 @@ def test_ctrl_c_leaves_no_child(fake_program):
 @pytest.mark.parametrize(("blocks", "static"), [(89, True), (203, False)])
 def test_a_chip_full_of_block_ram_gets_the_default_placer(blocks, static):
     netlist = json.dumps({f"ram_{n}": {"type": "DP16KD"} for n in range(blocks)}).encode()
-    options = Ecp5("LFE5U-85F", "BG381", "6").router_options(netlist, None)
+    options = Ecp5("LFE5U-85F", "BG381", "6").better_placer(netlist)
     assert ("--placer=static" in options) == static
 
 
@@ -150,3 +158,12 @@ def test_only_the_false_hold_violations_of_a_gowin_are_passed_over():
     log("Info:       hold -0.12  0.25 Source cells.0.0.ADB8\n")
     with pytest.raises(BadRoute, match=r"cells\.0\.0\.ADA8"):
         log("Info:       hold -0.12  0.25 Source cells.0.0.ADA8\n")
+
+
+def test_a_placer_that_never_ends_gives_way_to_the_default_one(fake_program, tmp_path):
+    fake_program("nextpnr-ecp5", ENDLESS_PLACER)
+    (tmp_path / "netlist.json").write_text("{}")
+    part, shown = Ecp5("LFE5U-25F", "BG381", "6"), []
+    routed = route(tmp_path, part, target_mhz=10, progress=lambda stage, *_: shown.append(stage))
+    assert (routed.seed, routed.fmax_mhz) == (1, 50)
+    assert "starting again with the default placer" in shown
