@@ -1,6 +1,6 @@
 """Checks a core with the append loop on every clock: its ops, its cache and its context."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,11 @@ from loopwire.sim.cocotb.writes import traced
 class AppendMonitor(WriteMonitor):
     """Tracks the context and the position itself. It has no KV cache: each pass is compared with
     one row of the integer graph, computed on the whole context."""
+
+    watched: ClassVar[tuple[str, ...]] = (
+        *WriteMonitor.watched,
+        *("write", "write_position", "write_token"),
+    )
 
     def __init__(self, dut: Any, design: ContextDesign) -> None:
         self._dut, engine = dut, dut.engine

@@ -6,9 +6,11 @@ import pytest
 
 from loopwire.sim.backend import HardwareMismatch
 from loopwire.sim.cocotb.simulation import watch
+from loopwire.sim.rtl.circuit import reset
 from loopwire.sim.rtl.core import SimulatedCore
 from loopwire.sim.run import on_bench, run_program
 from tests.cores import shaped_design, watch_tampered
+from tests.dropins import example
 from tests.graphs import random_integer_graph, random_tokens
 
 GRAPH = random_integer_graph(
@@ -84,3 +86,12 @@ def test_a_program_on_verilator(model, lean_design, verilator):
 def test_a_step_on_icarus(model, design, icarus):
     run = run_program(model, "add", on_bench(design, simulator=icarus), max_steps=1)
     assert (run.mismatch, run.cycles) == (None, design.cycles_per_pass)
+
+
+@pytest.mark.parametrize("loop", ["lag", "folded_lag", "append", "pencil", "memory", "stream"])
+def test_each_monitor_finds_its_signals_under_verilator(loop, verilator):
+    """Icarus shows every signal, but Verilator only those that the monitor lists."""
+    design, _ = example(loop)
+    with watch(design, simulator=verilator) as pins:
+        reset(pins)
+        assert pins.run(4) == 4
