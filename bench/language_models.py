@@ -71,7 +71,7 @@ def main():
     from huggingface_hub import snapshot_download  # It takes seconds to import.
 
     folder = Path(snapshot_download(MODELS[options.model], allow_patterns=FILES))
-    sizes = {"context": options.context, "choices": options.choices}
+    sizes = {"context": options.context, "states": options.choices}
     with Figures() as figures:
         with figures.timed("CPU minutes to import and quantize"):
             model, report = quantize_source(
