@@ -42,6 +42,7 @@ def main():
             return
         with figures.timed("CPU minutes to quantize, prune and fine-tune"):
             model = quantized(BOARD)
+        print(model.report.widths, model.report.verdict, *model.report.notes, sep="\n")
         design = model.compile(BOARD)
         add_accuracy(figures, "floats", model, "float", 391)
         figures.add("cycles from the first pixel to the last score", design.report.latency_cycles)

@@ -125,7 +125,7 @@ def test_the_readmes_figures_are_those_of_the_figures_page():
         return re.findall(r"\d+(?:,\d{3})+|\d+(?:\.\d+)?", text)
 
     readme = PAGES[ROOT / "README.md"]
-    rows = re.findall(r"^\|.*\|((?: [\d,]+(?: †)? \|){3}.*)", readme, re.MULTILINE)
+    rows = re.findall(r"^\|.*\|((?: [\d,]+ \|){3}.*)", readme, re.MULTILINE)
     assert len(rows) >= 7
     for *figures, ratio in map(numbers, rows):
         assert set(figures) <= set(numbers(PAGES[ROOT / "docs/figures.md"]))
