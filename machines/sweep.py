@@ -35,10 +35,6 @@ class StepMachine(Machine):
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         """Random running states, among which the rare and hard ones are frequent."""
 
-    def sample_running(self, rng: np.random.Generator, count: int) -> Tokens:
-        """Like `sample`, but without the halted states that a user's own sampler may give."""
-        return self.sample(rng, count)
-
     def mutate(self, rng: np.random.Generator, states: Tokens) -> Tokens:
         """A running state near each of these, for hill climbing. By default, the state itself."""
         return states

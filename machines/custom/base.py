@@ -38,7 +38,9 @@ def as_tokens(values: Any, shape: tuple[int, ...], vocabulary: int) -> Tokens | 
 def _checked_sampler(sample: Callable[..., Any]) -> Callable[..., Tokens]:
     @wraps(sample)
     def checked(machine: "OwnMachine", rng: np.random.Generator, count: int) -> Tokens:
-        return _states_from(sample, "sample", count, machine, rng, count)
+        return _keep_running(
+            machine, lambda: _states_from(sample, "sample", count, machine, rng, count), count
+        )
 
     return checked
 
@@ -65,6 +67,17 @@ def _states_from(
             f"{definition_line(method)}{name} must give {count:,} states, each {machine.form}"
         )
     return states
+
+
+def _keep_running(machine: "OwnMachine", draw: Callable[[], Tokens], count: int) -> Tokens:
+    """Draws until there are `count` running states. No pass ever reads a halted one."""
+    found = np.empty((0, machine.positions), np.int64)
+    for _ in range(_DRAWS):
+        states = draw()
+        found = np.vstack([found, states[machine.running(states)]])
+        if len(found) >= count:
+            return found[:count]
+    raise LoopwireError("few random states pass the machine's guards; give more from `sample`")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,19 +152,7 @@ class OwnMachine(StepMachine):
     def sample(self, rng: np.random.Generator, count: int) -> Tokens:
         """Any tokens that pass the guards. Override it if some are no state, or some are rare."""
         shape = max(count, _DRAWS), self.positions
-        return self._keep_running(lambda: rng.integers(self.vocabulary, size=shape), count)
-
-    def sample_running(self, rng: np.random.Generator, count: int) -> Tokens:
-        return self._keep_running(lambda: self.sample(rng, count), count)
-
-    def _keep_running(self, draw: Callable[[], Tokens], count: int) -> Tokens:
-        found = np.empty((0, self.positions), np.int64)
-        for _ in range(_DRAWS):
-            states = draw()
-            found = np.vstack([found, states[self.running(states)]])
-            if len(found) >= count:
-                return found[:count]
-        raise LoopwireError("few random states pass the machine's guards; give more from `sample`")
+        return _keep_running(self, lambda: rng.integers(self.vocabulary, size=shape), count)
 
     def sweeps(self) -> tuple[Sweep, ...]:
         """Every running state, if there are few and no `sample` narrows down the valid ones."""

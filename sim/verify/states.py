@@ -104,7 +104,7 @@ def verify_states(model: Model, machine: Machine, effort: Effort) -> StateVerifi
 
     checker.begin("random states", states := STATES if states is None else states)
     for start in range(0, states, _BATCH):
-        checker.margins(machine.sample_running(rng, min(_BATCH, states - start)))
+        checker.margins(machine.sample(rng, min(_BATCH, states - start)))
     search_states = SEARCH_STATES if search_states is None else search_states
     generations = math.ceil(search_states / (_CLIMBS * _BROOD))
     _search_margins(checker, rng, generations)
@@ -121,7 +121,7 @@ def _search_margins(checker: "_Checker", rng: np.random.Generator, generations: 
     parents = np.resize(checker.worst, (_PARENTS, _CLIMBS, machine.positions)).swapaxes(0, 1)
     for generation in range(generations):
         if generation and not generation % _GENERATIONS:
-            parents = machine.sample_running(rng, _CLIMBS * _PARENTS).reshape(parents.shape)
+            parents = machine.sample(rng, _CLIMBS * _PARENTS).reshape(parents.shape)
         parents = climb(machine, rng, parents, _BROOD, checker.margins)
 
 
@@ -135,7 +135,7 @@ def _search_gaps(
     for brood in range(broods):
         if not brood % length:
             gap = gaps[brood // length % len(gaps)]
-            parents = machine.sample_running(rng, _PARENTS)[None]
+            parents = machine.sample(rng, _PARENTS)[None]
         parents = climb(machine, rng, parents, _BROOD, partial(checker.gaps, gap))
 
 
@@ -145,7 +145,7 @@ def _search_bystanders(
     checker.begin("states of the bystander search", generations * _CLIMBS * _BROOD)
     for generation in range(generations):
         if not generation % BYSTANDER_GENERATIONS:
-            states = checker.machine.sample_running(rng, _CLIMBS * _BROOD // BYSTANDER_TRIES)
+            states = checker.machine.sample(rng, _CLIMBS * _BROOD // BYSTANDER_TRIES)
         states, _ = machine.climb_bystanders(rng, states, checker.nats_by_position)
 
 
@@ -156,7 +156,7 @@ class _Checker:
         self, model: Model, machine: StepMachine, rng: np.random.Generator, progress: Progress
     ) -> None:
         self.model, self.machine, self.progress = model, machine, progress
-        self.worst = machine.sample_running(rng, _CLIMBS * _PARENTS)
+        self.worst = machine.sample(rng, _CLIMBS * _PARENTS)
         self._worst_margins: Margins = np.full(len(self.worst), np.inf)
         usual = model.integer_graph.usual_margin(self.worst)
         self.result = StateVerification(parameters=model.parameters, usual_margin=usual)

@@ -11,6 +11,7 @@ from loopwire.machines.errors import LoopwireError
 from loopwire.machines.machine import Guard
 from loopwire.model.model import load_model
 from loopwire.sim.verify import verify
+from loopwire.train.api import train
 from tests.model.test_model import FORMAT_1
 
 PARENTS = np.array([[0, 1], [1, 2]])
@@ -44,7 +45,7 @@ def test_a_fault_in_mutate_names_its_line(mutate, cause):
         near(machine_with(mutate=mutate))
 
 
-def test_halted_states_of_a_sampler_are_not_verified():
+def test_halted_states_of_a_sampler_are_never_stepped(tmp_path):
     stepped = set()
 
     class Mine(Custom):
@@ -57,8 +58,9 @@ def test_halted_states_of_a_sampler_are_not_verified():
 
     machine = Mine(positions=4, vocabulary=256, guards=[Guard(position=0, limit=2)])
     found = verify(replace(load_model(FORMAT_1), machine=machine), states=100, search_states=0)
+    train(machine, tmp_path / "mine.pt", steps=2)
     assert (found.checked, stepped) == (100, {0, 1})
 
     halted = machine_with(sample=lambda self, rng, count: [[2, 0]] * count)
     with pytest.raises(LoopwireError, match="few random states pass the machine's guards"):
-        halted.sample_running(np.random.default_rng(0), 4)
+        halted.sample(np.random.default_rng(0), 4)
