@@ -56,10 +56,11 @@ def widened():
     return large
 
 
-def quantized(name, module):
+def quantized(name, module, **widths):
     OUTPUT.mkdir(parents=True, exist_ok=True)
     path = OUTPUT / f"{name}.safetensors"
-    report = quantize_checkpoint(module.save(OUTPUT / f"{name}.pt"), path, progress=progress)
+    checkpoint = module.save(OUTPUT / f"{name}.pt")
+    report = quantize_checkpoint(checkpoint, path, **widths, progress=progress)
     model = load_model(path)
     return model, design_for(model, BOARD), report
 
@@ -79,7 +80,10 @@ def add_speed(figures, name, design, report, cycles):
 
 def main():
     with Figures() as figures:
-        model, design, report = quantized("dense", Encoder(**SIZE))
+        # A random network gets every step wrong, so there is nothing to choose its widths by.
+        model, design, report = quantized(
+            "dense", Encoder(**SIZE), weight_bits=8, activation_bits=8
+        )
         with on_board(model, design, BOARD, port=VIRTUAL, progress=progress) as board:
             states = model.machine.sample(np.random.default_rng(0), 3)
             outcomes = [board.advance(state, 1) for state in states]
