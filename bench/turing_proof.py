@@ -3,6 +3,7 @@
 import time
 
 from bench.figures import OUTPUT, Figures, parser, progress
+from bench.sparsity import nonzero_weights
 from loopwire.model.model import load_model
 from loopwire.quantize.api import quantize_checkpoint
 from loopwire.sim.verify import verify
@@ -15,6 +16,7 @@ def trained_model(figures):
     figures.add("parameters trained", trained.parameters)
     figures.add("seconds to train", trained.seconds)
     quantize_checkpoint(checkpoint, path, progress=progress)
+    figures.add("is the bundled model", load_model(path).digest == load_model("turing").digest)
     return path
 
 
@@ -29,6 +31,7 @@ def main():
         found = verify(model, progress=progress)
         figures.add("CPU seconds to prove", time.process_time() - started)
         figures.add("parameters kept", found.parameters)
+        figures.add("nonzero weights", nonzero_weights(model))
         figures.add(f"of {found.checked:,} windows, wrong", found.wrong, at_most=0)
         figures.add("least margin", found.worst_margin)
 

@@ -37,7 +37,7 @@ def _show(report: "TrainingReport", kind: str, *, as_json: bool) -> None:
     lines = [
         f"Wrote {report.output}: {report.parameters:,} {kind}, "
         f"in {report.seconds / 60:.1f} minutes{resumed}. The loss is plotted in {report.plot}.",
-        f"Of {report.checked:,} fresh steps of the machine, {report.wrong:,} are wrong.",
+        f"It is wrong on {report.wrong:,} of {report.checked:,} fresh steps of the machine.",
     ]
     if report.proved:
         lines.append("It is proved right for every state.")

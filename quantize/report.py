@@ -70,8 +70,8 @@ class Report(Summary):
     @property
     def verdict(self) -> str:
         return (
-            f"Of {self.checked:,} fresh {self.counted}, {self.wrong:,} are wrong and "
-            f"{self.changed:,} differ from the float model."
+            f"It is wrong on {self.wrong:,} of {self.checked:,} fresh {self.counted}, and differs "
+            f"from the float model on {self.changed:,}."
         )
 
 

@@ -2,10 +2,8 @@
 
 import argparse
 
-import numpy as np
-
 from bench.figures import OUTPUT, Figures, progress
-from loopwire.model.integer_ops import Linear
+from bench.sparsity import nonzero_weights
 from loopwire.model.model import load_model
 from loopwire.model.symbolic.proof import prove
 from loopwire.quantize.api import quantize_checkpoint
@@ -19,9 +17,8 @@ def measure(figures, machine, seed, steps):
         trained = train(machine, checkpoint, seed=seed, steps=steps, progress=progress)
     quantize_checkpoint(checkpoint, path, progress=progress)
     model = load_model(path)
-    weights = [op.weight for op in model.integer_graph.ops[1:] if isinstance(op, Linear)]
     figures.add(f"seed {seed}: parameters", trained.parameters)
-    figures.add(f"seed {seed}: nonzero weights", int(sum(map(np.count_nonzero, weights))))
+    figures.add(f"seed {seed}: nonzero weights", nonzero_weights(model))
     figures.add(f"seed {seed}: is the bundled model", model.digest == load_model(machine).digest)
     return prove(model.integer_graph, model.machine) is None
 
