@@ -47,7 +47,8 @@ def from_wheel(clone, folder, *_):
 
 
 def from_git(clone, folder, *_):
-    return _installed(f"loopwire[text] @ git+{clone.as_uri()}", folder)
+    # Python 3.11's own pip refuses a URL with no host.
+    return _installed(f"loopwire[text] @ git+file://localhost{clone}", folder)
 
 
 SOURCES = {"clone": from_clone, "wheel": from_wheel, "git": from_git}
