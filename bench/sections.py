@@ -214,7 +214,7 @@ SECTIONS = {
     ),
     "install": Section(
         "The README's commands, from a clone, a wheel and a git URL",
-        ["install --skip story/"],
+        ["install --sources clone wheel --skip story/", "install --sources git"],
         _LONG,
         (_VERILATOR, needs.file(STORIES)),
     ),
